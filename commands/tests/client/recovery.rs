@@ -105,3 +105,26 @@ fn a_slow_reader_of_sub_loses_nothing() {
         site.script(Clients::Ours, script).expect_code(0);
     });
 }
+
+#[test]
+fn on_mqtt_31_a_new_qos_2_message_is_not_taken_for_a_repeat_from_a_lost_session() {
+    let stage = Stage::new();
+    let mut subscriber = stage.spawn("sub -t a -q 2 -V 31 -C 2");
+    let deliver = |text| {
+        let mut peer = stage.accept();
+        peer.send([0x20, 2, 0, 0]);
+        let id = peer.expect(0x82);
+        peer.send([0x90, 3, id[0], id[1], 2]);
+        let message = Message { id: 1, ..Message::new("a", text).qos(2) };
+        peer.send(message.encode(false));
+        peer.expect(0x50);
+        (peer, message)
+    };
+    let (mut peer, first) = deliver("before");
+    peer.send(Message { dup: true, ..first }.encode(false));
+    peer.expect(0x50);
+    drop(peer);
+
+    deliver("after").0.see_off();
+    assert_eq!(subscriber.wait().expect_code(0).stdout, "before\nafter\n");
+}

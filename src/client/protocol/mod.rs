@@ -299,7 +299,9 @@ impl<T> Protocol<T> {
     ) -> Result<Option<Event<'a, T>>, Violation> {
         Ok(match (self.phase, packet) {
             (Phase::Connected, Packet::Publish(publish)) => {
-                if publish.qos == QoS::ExactlyOnce && !self.received.insert(publish.packet_id) {
+                // MQTT 3.1 does not say when the session was lost, so there a known identifier may be a stale one.
+                let may_repeat = publish.dup || self.version != Version::V31;
+                if publish.qos == QoS::ExactlyOnce && !self.received.insert(publish.packet_id) && may_repeat {
                     self.acknowledge(publish.qos, publish.packet_id, out);
                     return Ok(None);
                 }
