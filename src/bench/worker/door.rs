@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::Worker;
 use super::link::{State, Wrapping};
 use crate::bench::Scenario;
-use crate::bench::crew::{Note, Order, Shared};
+use crate::bench::crew::{Note, Order};
 use crate::bench::fault::Fault;
 use crate::bench::meter::nanos;
 use crate::client::protocol::{Unsendable, Violation};
@@ -28,6 +28,8 @@ enum Mode {
 
 pub(super) struct Door {
     mode: Mode,
+    /// The slot of the run's first client, if this core has it.
+    scout: Option<u32>,
     queue: VecDeque<u32>,
     /// Handshakes, oldest first, with their deadlines. Finished ones are removed when they reach the front.
     deadlines: VecDeque<(u32, u64)>,
@@ -36,13 +38,15 @@ pub(super) struct Door {
 }
 
 impl Door {
-    pub fn new(shared: &Shared, core: usize, clients: usize) -> Self {
+    /// The door of one of the `cores`, which share the `handshakes` that may be under way.
+    pub fn new(core: usize, cores: usize, handshakes: usize, clients: usize) -> Self {
         Self {
             mode: Mode::Scouting,
+            scout: (core == 0).then_some(0),
             queue: (0..clients as u32).collect(),
             deadlines: VecDeque::new(),
             under_way: 0,
-            limit: (core..shared.plan.handshakes).step_by(shared.cores()).len().max(1),
+            limit: (core..handshakes).step_by(cores).len().max(1),
         }
     }
 
@@ -52,8 +56,9 @@ impl Door {
         }
     }
 
+    /// The first client keeps its turn, since the conductor waits to hear how it fared.
     pub fn shut(&mut self) {
-        self.queue.clear();
+        self.queue.retain(|&slot| Some(slot) == self.scout);
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -88,7 +93,7 @@ impl Worker {
         let rate = plan.rate.filter(|_| !plan.scenario.has_messages() && !self.door.is_leaving());
         while let Some(&slot) = self.door.queue.front().filter(|_| self.door.under_way < self.door.limit) {
             let link = &mut self.links[slot as usize];
-            if self.door.mode == Mode::Scouting && link.client != 0 {
+            if self.door.mode == Mode::Scouting && Some(slot) != self.door.scout {
                 break;
             }
             link.due = rate.map_or_else(|| self.shared.now(), |rate| (link.client as f64 / rate * 1e9) as u64);
@@ -256,5 +261,17 @@ impl Worker {
                 self.door.queue.push_back(slot);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_that_runs_out_before_anyone_has_tried_leaves_the_first_client_its_turn() {
+        let mut doors = [0, 1].map(|core| Door::new(core, 2, 100, 50));
+        doors.iter_mut().for_each(Door::shut);
+        assert_eq!(doors.map(|door| door.queue), [vec![0], vec![]]);
     }
 }

@@ -52,7 +52,7 @@ impl Worker {
         let links: Vec<_> = clients.map(Link::new).collect();
         Self {
             outbox: Outbox::default(),
-            door: Door::new(&shared, core, links.len()),
+            door: Door::new(core, shared.cores(), plan.handshakes, links.len()),
             publishers: Publishers::new(&shared, own(plan.publishers)),
             inbox: Inbox::new(&shared, own(plan.subscribers).len()),
             meter: Meter::new(),
