@@ -286,6 +286,7 @@ fn explain(error: &Error, version: Option<Version>) -> Failure {
         ErrorKind::Refused(reason) if version == Some(Version::V5) => reason.into(),
         ErrorKind::Refused(reason) => reason.return_code(),
         ErrorKind::Topic(_) | ErrorKind::Invalid => 2,
+        ErrorKind::NeedsV5 if version.is_some() => 2,
         _ => 1,
     };
     let failure = Failure::new(error).status(status);

@@ -22,8 +22,8 @@ pub(crate) struct SessionArgs {
     #[arg(long)]
     quiet: bool,
     /// How many QoS 1 and 2 messages may be unacknowledged, if the broker allows as many [default: 1024]
-    #[arg(short = 'M', long, value_name = "COUNT")]
-    max_in_flight: Option<NonZeroU16>,
+    #[arg(short = 'M', long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    max_in_flight: Option<u16>,
     /// Print this help (-h is the host)
     #[arg(long, action = ArgAction::Help)]
     help: Option<bool>,
@@ -38,7 +38,7 @@ pub(crate) struct SessionArgs {
 impl SessionArgs {
     /// `json` says that stdout has no room for the trace.
     pub(crate) fn connect(&self, mut options: Options, json: bool) -> Result<Client, Failure> {
-        if let Some(count) = self.max_in_flight {
+        if let Some(count) = self.max_in_flight.and_then(NonZeroU16::new) {
             options = options.max_in_flight(count);
         }
         let (voice, url) = (self.voice(), options.url());

@@ -24,7 +24,10 @@ pub(super) fn run(api: &Api, path: &Path) -> Result<(), Failure> {
         if io::stdout().is_terminal() {
             return Err(Failure::usage("a backup is not text").remedy("name a file, or pipe it to a program"));
         }
-        return download(&mut io::stdout().lock());
+        let mut stdout = io::stdout().lock();
+        download(&mut stdout)?;
+        // What follows the last newline is still buffered, and at exit a failure to write it would go unnoticed.
+        return Ok(stdout.flush()?);
     }
     let unwritable = |error: io::Error| Failure::new(format!("cannot write {}: {}", path.display(), error.kind()));
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {

@@ -119,10 +119,12 @@ impl Driver {
                 self.session.excuse_silence();
             }
             let latest = self.session.answers + self.session.received;
-            if paused || uploading || latest != progress || !self.session.awaits_answer() {
+            // QoS 0 is owed no answer, but a program that is leaving waits for the broker to take it.
+            let waiting = self.session.awaits_answer() || (closing.is_some() && !self.link.is_drained());
+            if paused || uploading || latest != progress || !waiting {
                 (progress, progress_at) = (latest, now);
             }
-            let answer_due = self.session.awaits_answer().then(|| progress_at + patience);
+            let answer_due = waiting.then(|| progress_at + patience);
             if answer_due.is_some_and(|due| now >= due) {
                 let (broker, seconds) = (self.session.options.endpoint.authority(), patience.as_secs_f32());
                 return Err(Error::new(ErrorKind::Timeout, format_args!("{broker} did not answer for {seconds} s")));
@@ -131,7 +133,6 @@ impl Driver {
             let deadlines = [answer_due, self.session.poll_timeout(), (gathering || resting).then(|| now + GATHER)];
             let deadline = if busy { Some(now) } else { deadlines.into_iter().flatten().min() };
             let read = !paused && !resting && self.session.output_len() < MAX_UNSENT;
-            let was_idle = !self.session.awaits_answer();
             let (readable, rang) = self.link.wait(read, Some(self.shared.bell.as_fd()), deadline);
             if rang {
                 self.shared.silence();
@@ -143,7 +144,7 @@ impl Driver {
                 })?;
             }
             let now = Instant::now();
-            if was_idle || paused {
+            if !waiting || paused {
                 progress_at = now;
             }
             self.session.handle_timeout(now)?;

@@ -59,6 +59,8 @@ fn mistakes_in_the_flags_are_found_before_connecting() {
         ("pub -t a -m x -D publish colour red", "no such property"),
         ("pub -t a -m x --user-property k", "NAME=VALUE"),
         ("pub -t a -m x -c", "-i ID"),
+        ("pub -t a -m x -V 311 -P secret", "without a username"),
+        ("pub -t a -m x -M 0", "1..=65535"),
         ("pub -m x -L http://127.0.0.1/a", "mqtt://"),
         ("sub", "such as -t"),
         ("sub -t a/#/b", "a/#/b"),
@@ -169,5 +171,20 @@ fn a_broker_that_never_answers_is_a_timeout() {
         assert!(client.disconnect().unwrap_err().to_string().contains("did not answer for 6 s"));
         assert_eq!(receipt.wait().unwrap_err().kind(), ErrorKind::Timeout);
         drop(mute.join());
+    });
+}
+
+#[test]
+fn disconnecting_gives_up_on_a_broker_that_has_stopped_reading() {
+    let stage = Stage::new();
+    let options = stage.options().timeout(Duration::from_secs(2)).keep_alive(Duration::ZERO);
+    thread::scope(|scope| {
+        let deaf = scope.spawn(|| stage.welcome(&[]));
+        let client = Client::connect(options).unwrap();
+        // More than the sockets hold, at a QoS that is owed no answer.
+        let receipt = client.publish("a", vec![0; 64 << 20]).unwrap();
+        assert_eq!(client.disconnect().unwrap_err().kind(), ErrorKind::Timeout);
+        assert_eq!(receipt.wait().unwrap_err().kind(), ErrorKind::Timeout);
+        drop(deaf.join());
     });
 }
