@@ -106,7 +106,7 @@ impl Api {
         render: impl FnOnce(Vec<T>) -> String,
     ) -> Result<(), Failure> {
         let text = match self.json {
-            true => ApiClient::json_line(&serde_json::json!({ "ok": true, key: items })),
+            true => json_line(&serde_json::json!({ "ok": true, key: items })),
             false => render(self.convert(items.into())?),
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
@@ -137,6 +137,12 @@ impl Api {
         Failure::new(format!("the reply from {} is not what a broker sends: {error}", self.client))
             .remedy("check the URL, and that the broker and this command are the same release")
     }
+}
+
+/// As the API writes it. JSON must escape only the controls below the blank, but a terminal acts on the others too.
+pub(crate) fn json_line(value: &Value) -> String {
+    let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    value.to_string().chars().map(escaped).collect::<String>() + "\n"
 }
 
 /// A path, a last segment and the parameters that have a value, all escaped.

@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::ArgAction;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
 use rusquitto::QoS;
-use rusquitto::bench::{self, Backend, Load, Progress, Rate, Report, Scenario, Stage, Verdict};
+use rusquitto::bench::{self, Io, Load, Progress, Rate, Report, Scenario, Stage, Verdict};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::Failure;
@@ -32,6 +33,24 @@ Examples:
 Exit status: 0; 1 when the run failed or is incomplete; 2 for usage;
 3 when the broker broke the promise of the QoS.";
 
+/// The values of a flag: the name of each, its meaning and its help.
+type Choices<T> = &'static [(&'static str, T, &'static str)];
+
+const SCENARIOS: Choices<Scenario> = &[
+    ("pairs", Scenario::Pairs, "Each publisher sends to a subscriber of its own"),
+    ("fan-out", Scenario::FanOut, "One publisher sends to every subscriber, on one topic"),
+    ("fan-in", Scenario::FanIn, "Every publisher sends to one wildcard subscriber"),
+    ("shared", Scenario::Shared, "The publishers send to one $share group, of a tenth of the clients"),
+    ("connect", Scenario::Connect, "Every client connects once: connections a second, and time to CONNACK"),
+    ("idle", Scenario::Idle, "Every client connects, subscribes and waits: memory and CPU at rest"),
+];
+
+const IOS: Choices<Io> = &[
+    ("auto", Io::Auto, "io_uring where it works, and otherwise epoll"),
+    ("uring", Io::Uring, "io_uring, or an error that says why not"),
+    ("epoll", Io::Epoll, "epoll"),
+];
+
 /// Stands for the password in the page.
 const HIDDEN: &str = "PASSWORD";
 
@@ -45,7 +64,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     clients: Option<usize>,
     /// Who sends to whom
-    #[arg(long, value_name = "NAME", default_value = "pairs")]
+    #[arg(long, value_name = "NAME", default_value = "pairs", value_parser = one_of(SCENARIOS))]
     scenario: Scenario,
     /// How many of the clients publish [default: as the scenario has it]
     #[arg(long, value_name = "N")]
@@ -77,7 +96,8 @@ pub(crate) struct Args {
     topic: Option<String>,
     /// What drives bench's own sockets
     #[arg(long, value_name = "NAME", default_value = "auto", env = "RUSQUITTO__RUNTIME__IO", hide_env_values = true)]
-    io: Backend,
+    #[arg(value_parser = one_of(IOS))]
+    io: Io,
     /// Start a rusquitto broker for the run, on a free port
     #[arg(long)]
     embedded: bool,
@@ -155,12 +175,12 @@ impl Args {
         load.topic_prefix = self.topic.clone().or(connection.topic).unwrap_or(load.topic_prefix);
         load.embedded = self.embedded.then(std::env::current_exe).transpose()?;
         load.broker_pid = self.broker_pid;
-        load.backend = self.io;
+        load.io = self.io;
         Ok(load)
     }
 
     fn print(&self, report: &Report) -> io::Result<()> {
-        let text = if self.json { report.json() + "\n" } else { report.to_string() };
+        let text = if self.json { report.json() + "\n" } else { report.text(console::colors_enabled()) };
         let printed = io::stdout().write_all(text.as_bytes());
         if !self.quiet {
             let label = |text| console::style(text).for_stderr().bold();
@@ -173,6 +193,11 @@ impl Args {
         }
         printed
     }
+}
+
+fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|&(name, _, help)| PossibleValue::new(name).help(help)))
+        .try_map(|given| choices.iter().find(|(name, ..)| *name == given).map(|choice| choice.1).ok_or("no such value"))
 }
 
 fn show(bar: &ProgressBar, progress: Progress) {

@@ -204,7 +204,7 @@ impl Args {
             self.subscription_id.and_then(NonZeroU32::new).into_iter().fold(subscription, Subscription::id)
         });
         client.subscribe_many(subscriptions)?.into_iter().try_for_each(|answer| answer.map(drop))?;
-        client.unsubscribe(&self.unsubscribe)?.into_iter().try_for_each(|answer| answer.map(drop))
+        client.unsubscribe_many(&self.unsubscribe)?.into_iter().try_for_each(|answer| answer.map(drop))
     }
 }
 
@@ -268,8 +268,10 @@ impl Listener<'_> {
                     return Ok(false);
                 }
                 if !std::mem::replace(&mut confirmed, true) {
-                    // The lull may be the network's. The answer to this comes behind all that the broker has sent.
-                    self.client.unsubscribe(["rusquitto/end-of-retained"]).map_err(|error| session.explain(&error))?;
+                    // The lull may be the network's. The answer to this comes behind all that the broker has sent,
+                    // and does so even if it is a refusal.
+                    let answer = self.client.unsubscribe_many(["rusquitto/end-of-retained"]);
+                    answer.map_err(|error| session.explain(&error))?;
                 }
             }
         }

@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use rusquitto::ApiClient;
 use tempfile::NamedTempFile;
 
 use crate::Failure;
-use crate::api::Api;
+use crate::api::{Api, json_line};
 use crate::table::size;
 
 pub(super) const EXAMPLES: &str = "\
@@ -48,9 +47,7 @@ pub(super) fn run(api: &Api, path: &Path) -> Result<(), Failure> {
     File::open(dir).and_then(|dir| dir.sync_all()).map_err(unwritable)?;
 
     let text = match api.json {
-        true => {
-            ApiClient::json_line(&serde_json::json!({ "ok": true, "file": path.to_string_lossy(), "bytes": bytes }))
-        }
+        true => json_line(&serde_json::json!({ "ok": true, "file": path.to_string_lossy(), "bytes": bytes })),
         false => format!("wrote {} to {}\n", size(bytes), path.display()),
     };
     Ok(io::stdout().write_all(text.as_bytes())?)

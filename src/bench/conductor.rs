@@ -14,7 +14,7 @@ use super::meter::{Counts, Record, TICK, nanos};
 use super::plan::Plan;
 use super::report::{Drain, Ending, Outcome, Report, Setting, units};
 use super::timeline::Timeline;
-use super::{Backend, Error, Load, Scenario};
+use super::{Error, Io, Load, Scenario};
 use crate::client::Options;
 use crate::{Version, config, runtime};
 
@@ -90,7 +90,7 @@ pub fn run(load: &Load, interrupt: &AtomicBool, mut watch: impl FnMut(Progress))
     let brokers_cpus = process.map(Process::cpus).unwrap_or_default();
     let seats = Seats::choose(&plan, load.cores.map(usize::from), local, &brokers_cpus);
     host::reserve_files(plan.clients(), seats.cores.len())?;
-    let (backend, fallback) = choose_backend(load.backend, seats.cores.len())?;
+    let (backend, fallback) = choose_backend(load.io, seats.cores.len())?;
 
     let embedded = load.embedded.as_deref().map(|program| Embedded::start(program, &seats.others)).transpose()?;
     if let Some(embedded) = &embedded {
@@ -130,11 +130,11 @@ fn is_default_address(options: &Options) -> bool {
     options.url() == default.url()
 }
 
-fn choose_backend(backend: Backend, cores: usize) -> Result<(runtime::Backend, Option<String>), Error> {
-    let setting = match backend {
-        Backend::Auto => config::Io::Auto,
-        Backend::Uring => config::Io::Uring,
-        Backend::Epoll => config::Io::Epoll,
+fn choose_backend(io: Io, cores: usize) -> Result<(runtime::Backend, Option<String>), Error> {
+    let setting = match io {
+        Io::Auto => config::Io::Auto,
+        Io::Uring => config::Io::Uring,
+        Io::Epoll => config::Io::Epoll,
     };
     runtime::Backend::choose(setting, cores).map_err(|why| Error::failed(why.with_switch("--io epoll")))
 }

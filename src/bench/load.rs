@@ -44,7 +44,7 @@ pub struct Load {
     /// The process whose CPU time and memory to report.
     pub broker_pid: Option<u32>,
     /// What drives the sockets.
-    pub backend: Backend,
+    pub io: Io,
 }
 
 impl Default for Load {
@@ -64,26 +64,26 @@ impl Default for Load {
             topic_prefix: "bench".into(),
             embedded: None,
             broker_pid: None,
-            backend: Backend::Auto,
+            io: Io::Auto,
         }
     }
 }
 
 /// Who sends to whom.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Scenario {
-    /// Each publisher sends to a subscriber of its own
+    /// Each publisher sends to a subscriber of its own.
     Pairs,
-    /// One publisher sends to every subscriber, on one topic
+    /// One publisher sends to every subscriber, on one topic.
     FanOut,
-    /// Every publisher sends to one wildcard subscriber
+    /// Every publisher sends to one wildcard subscriber.
     FanIn,
-    /// The publishers send to one $share group, of a tenth of the clients
+    /// The publishers send to one `$share` group, of a tenth of the clients.
     Shared,
-    /// Every client connects once: connections a second, and time to CONNACK
+    /// Every client connects once: connections a second, and time to CONNACK.
     Connect,
-    /// Every client connects, subscribes and waits: memory and CPU at rest
+    /// Every client connects, subscribes and waits: memory and CPU at rest.
     Idle,
 }
 
@@ -95,7 +95,14 @@ impl Scenario {
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(clap::ValueEnum::to_possible_value(self).unwrap_or_default().get_name())
+        f.pad(match self {
+            Self::Pairs => "pairs",
+            Self::FanOut => "fan-out",
+            Self::FanIn => "fan-in",
+            Self::Shared => "shared",
+            Self::Connect => "connect",
+            Self::Idle => "idle",
+        })
     }
 }
 
@@ -121,13 +128,13 @@ impl FromStr for Rate {
 }
 
 /// What drives the load generator's sockets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Backend {
-    /// io_uring where it works, and otherwise epoll
+pub enum Io {
+    /// io_uring where it works, and otherwise epoll.
     Auto,
-    /// io_uring, or an error that says why not
+    /// io_uring, or an error that says why not.
     Uring,
-    /// epoll
+    /// epoll.
     Epoll,
 }

@@ -29,7 +29,7 @@ mod worker;
 use std::fmt;
 
 pub use conductor::{Progress, Stage, run};
-pub use load::{Backend, Load, Rate, Scenario};
+pub use load::{Io, Load, Rate, Scenario};
 pub use report::{Report, Verdict};
 
 /// Why there is no report. Its text names the cause, and the remedy on a second line.

@@ -158,9 +158,14 @@ impl Client {
         Ok(answers.into_iter().map(|answer| answer.and_then(granted)).collect())
     }
 
-    /// Unsubscribes in one packet, and gives the broker's answer for each filter. With MQTT 5 that can be
+    /// Unsubscribes, and gives the broker's answer. With MQTT 5 that can be
     /// [`ReasonCode::NO_SUBSCRIPTION_EXISTED`].
-    pub fn unsubscribe(
+    pub fn unsubscribe(&self, filter: impl TryInto<TopicFilter, Error: Into<Error>>) -> Result<ReasonCode, Error> {
+        self.unsubscribe_many([filter])?.remove(0)
+    }
+
+    /// Unsubscribes in one packet, and gives for each filter the broker's answer or its refusal.
+    pub fn unsubscribe_many(
         &self,
         filters: impl IntoIterator<Item: TryInto<TopicFilter, Error: Into<Error>>>,
     ) -> Result<Vec<Result<ReasonCode, Error>>, Error> {

@@ -137,7 +137,7 @@ impl Options {
         Self { username: Some(username.into()), ..self }
     }
 
-    /// A password or a token.
+    /// A password or a token. Without a [`Self::username`] it needs MQTT 5.
     pub fn password(self, password: impl Into<Vec<u8>>) -> Self {
         Self { password: Some(password.into()), ..self }
     }

@@ -96,8 +96,9 @@ fn subscription_options_take_effect_and_each_filter_has_its_result() {
             Subscription::new("marked")?.id(NonZeroU32::new(42).unwrap()),
         ])?;
         assert_eq!(granted[..3], [Ok(QoS::AtMostOnce), Ok(QoS::AtLeastOnce), Ok(QoS::ExactlyOnce)]);
-        let answers = client.unsubscribe(["dropped", "never"])?;
+        let answers = client.unsubscribe_many(["dropped", "never"])?;
         assert_eq!(answers, [Ok(ReasonCode::SUCCESS), Ok(ReasonCode::NO_SUBSCRIPTION_EXISTED)]);
+        assert_eq!(client.unsubscribe("dropped")?, ReasonCode::NO_SUBSCRIPTION_EXISTED);
 
         for topic in ["own", "dropped", "marked"] {
             client.publish(topic, "")?;

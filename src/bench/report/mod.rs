@@ -11,8 +11,6 @@ pub(super) mod units;
 
 use std::fmt;
 
-use serde::Serialize;
-
 use super::Scenario;
 use super::broker::Process;
 use super::crew::{Route, Schedule};
@@ -87,8 +85,7 @@ pub(super) struct Outcome {
 }
 
 /// Whether the broker did what the QoS promises.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
     /// It did.
@@ -99,7 +96,17 @@ pub enum Verdict {
     Incomplete,
 }
 
-/// The results of a run. It displays as text for a terminal, coloured if stdout is one.
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Kept => "kept",
+            Self::Broken => "broken",
+            Self::Incomplete => "incomplete",
+        })
+    }
+}
+
+/// The results of a run.
 #[derive(Debug)]
 pub struct Report {
     scenario: Scenario,
@@ -132,6 +139,12 @@ impl Report {
         &self.summary.warnings
     }
 
+    /// The report for a terminal of 80 columns, with ANSI colours or without.
+    pub fn text(&self, colour: bool) -> String {
+        let text = fmt::from_fn(|f| text::write(f, self)).to_string();
+        if colour { text } else { console::strip_ansi_codes(&text).into() }
+    }
+
     /// Every figure, as one JSON object on one line.
     pub fn json(&self) -> String {
         serde_json::to_string(&self.summary).expect("every key is text")
@@ -145,11 +158,5 @@ impl Report {
     /// One page that needs no other file, showing the `command` that made it.
     pub fn html(&self, command: &str) -> String {
         fmt::from_fn(|f| html::write(f, self, command)).to_string()
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        text::write(f, self)
     }
 }

@@ -1,6 +1,6 @@
 //! The figures of a run, under the names that they have in JSON.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Ending, Outcome, Setting, Verdict};
 use crate::bench::Scenario;
@@ -54,6 +54,7 @@ pub(super) struct Summary {
     pub cores: Vec<Core>,
     pub broker: Option<Broker>,
 
+    #[serde(serialize_with = "by_name")]
     pub verdict: Verdict,
     pub findings: Vec<String>,
     pub warnings: Vec<String>,
@@ -215,6 +216,10 @@ impl Broker {
             rss_bytes_per_client: growth.and_then(|growth| growth.checked_div(clients)),
         })
     }
+}
+
+fn by_name<S: Serializer>(verdict: &Verdict, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(verdict)
 }
 
 fn ratio(amount: f64, per: u64) -> Option<f64> {

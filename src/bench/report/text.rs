@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use console::style;
+use console::StyledObject;
 
 use super::facts::CORE_COLUMNS;
 use super::units::{count, micros};
@@ -45,6 +45,11 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, report: &Report) -> fmt::Result 
     };
     let separator = if summary.findings.len() == 1 { " " } else { "\n  " };
     writeln!(f, "\n{}:{separator}{}", headline.bold(), summary.findings.join(separator))
+}
+
+/// Whether colour is wanted is the caller's business, and not that of this process's stdout.
+fn style<T>(text: T) -> StyledObject<T> {
+    console::style(text).force_styling(true)
 }
 
 fn line(f: &mut fmt::Formatter<'_>, label: &str, text: String) -> fmt::Result {

@@ -117,11 +117,6 @@ impl ApiClient {
         })
     }
 
-    /// Writes `value` as the API would: on one line, with every control character escaped.
-    pub fn json_line(value: &impl serde::Serialize) -> String {
-        super::reply::json_line(value)
-    }
-
     fn request(&self, method: &str, target: &str, body: &str) -> Result<Request<Full<Bytes>>, ApiError> {
         let mut request = Request::builder().method(method).header(header::CONTENT_TYPE, "application/json");
         let (mut host, mut prefix) = ("localhost", "");

@@ -51,7 +51,7 @@ fn json(status: StatusCode, body: impl Serialize) -> Reply {
 }
 
 /// JSON must escape only the controls below the blank, but a terminal acts on the others too.
-pub(super) fn json_line(value: &impl Serialize) -> String {
+fn json_line(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).expect("every key is text");
     let mut line = String::with_capacity(json.len() + 1);
     for character in json.chars() {
