@@ -20,7 +20,8 @@ use rusquitto::bench::{self, Io, Load, Progress, Rate, Report, Scenario, Stage, 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::Failure;
-use crate::connection::{ConnectionArgs, duration, qos};
+use crate::connection::ConnectionArgs;
+use crate::values::{duration, qos};
 
 const EXAMPLES: &str = "\
 Examples:

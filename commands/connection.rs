@@ -9,13 +9,14 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::builder::PossibleValue;
 use clap::{ValueEnum, ValueHint};
-use rusquitto::client::{Error, ErrorKind, Message, Options, Tls};
-use rusquitto::{QoS, ReasonCode, TopicError, TopicName, Version};
+use rusquitto::client::{Message, Options, Tls};
+use rusquitto::{QoS, TopicName, Version};
 
 use crate::failure::Failure;
 use crate::properties::{self, Defined};
+use crate::values::{duration, qos, topic_name};
 
 /// A password is at most 65,535 bytes, so a file much longer than that is the wrong one.
 const MAX_PASSWORD_FILE: u64 = 70_000;
@@ -253,11 +254,6 @@ impl ConnectionArgs {
             Some(_) => Err(Failure::usage(format_args!("{flag} needs MQTT 5")).remedy("leave out -V, or give -V 5")),
         }
     }
-
-    /// A client's error with its remedy and exit status.
-    pub(crate) fn explain(&self, error: &Error) -> Failure {
-        explain(error, self.version())
-    }
 }
 
 impl TlsArgs {
@@ -278,55 +274,6 @@ impl TlsArgs {
         }
         tls
     }
-}
-
-/// `version` is what `-V` asked for.
-fn explain(error: &Error, version: Option<Version>) -> Failure {
-    let status = match error.kind() {
-        ErrorKind::Refused(reason) if version == Some(Version::V5) => reason.into(),
-        ErrorKind::Refused(reason) => reason.return_code(),
-        ErrorKind::Topic(_) | ErrorKind::Invalid => 2,
-        ErrorKind::NeedsV5 if version.is_some() => 2,
-        _ => 1,
-    };
-    let failure = Failure::new(error).status(status);
-    match remedy(error.kind()) {
-        Some(remedy) => failure.remedy(remedy),
-        None => failure,
-    }
-}
-
-pub(crate) fn remedy(kind: ErrorKind) -> Option<&'static str> {
-    Some(match kind {
-        ErrorKind::UnknownHost => "check the name given with -h or -L",
-        ErrorKind::Unreachable => "check the host and the port (-h, -p), and that a broker runs there: rusquitto serve",
-        ErrorKind::ConnectionLost => {
-            "the broker's log may say why; it may want TLS (--cafile), a smaller message, or a client id of its own"
-        }
-        ErrorKind::Protocol | ErrorKind::Timeout => "check that this is the port of a working MQTT broker",
-        ErrorKind::NeedsV5 => "use a broker that speaks MQTT 5, without -V or with -V 5",
-        ErrorKind::Lagged(_) => "read the output faster, or subscribe to less",
-        ErrorKind::Refused(ReasonCode::BAD_USER_NAME_OR_PASSWORD | ReasonCode::NOT_AUTHORIZED) => {
-            "check the username (-u) and the password (-P, --password-file or RUSQUITTO_PASSWORD)"
-        }
-        ErrorKind::Refused(reason) | ErrorKind::Disconnected(reason) | ErrorKind::Rejected(reason) => match reason {
-            ReasonCode::UNSUPPORTED_PROTOCOL_VERSION => "try another version with -V, and no flag that needs MQTT 5",
-            ReasonCode::CLIENT_IDENTIFIER_NOT_VALID => "give another client id with -i",
-            ReasonCode::SESSION_TAKEN_OVER => "another client uses the same id; give each its own with -i",
-            ReasonCode::NOT_AUTHORIZED => "check the topic, and what the broker's access rules allow this user",
-            ReasonCode::PACKET_TOO_LARGE => "send less, or raise the broker's limit (max_packet_size)",
-            ReasonCode::QOS_NOT_SUPPORTED => "use a lower QoS (-q, --will-qos)",
-            ReasonCode::RETAIN_NOT_SUPPORTED => "leave out -r and --will-retain",
-            ReasonCode::SERVER_UNAVAILABLE
-            | ReasonCode::SERVER_BUSY
-            | ReasonCode::SERVER_SHUTTING_DOWN
-            | ReasonCode::QUOTA_EXCEEDED
-            | ReasonCode::MESSAGE_RATE_TOO_HIGH
-            | ReasonCode::CONNECTION_RATE_EXCEEDED => "try again later, or check the broker's limits",
-            _ => "the broker's log may say why",
-        },
-        _ => return None,
-    })
 }
 
 /// Cuts off the topic, which is taken as it is written: `#`, `+` and `%` are no part of the URL's syntax there.
@@ -363,30 +310,4 @@ fn session_expiry(text: &str) -> Result<Duration, String> {
         "-1" | "∞" | "4294967295" => Ok(Duration::MAX),
         _ => duration(text),
     }
-}
-
-/// Seconds, which may have a fraction, or text such as `500ms` or `1h 30m`.
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    let duration = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    (duration.filter(|duration| duration.as_secs() <= u32::MAX.into()))
-        .ok_or_else(|| "give seconds, from 0 to 4294967295, or a time such as 500ms or 2h".into())
-}
-
-pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "give a time above 0".into())
-}
-
-pub(crate) fn qos() -> impl TypedValueParser<Value = QoS> {
-    PossibleValuesParser::new(["0", "1", "2"])
-        .try_map(|level| level.parse().ok().and_then(QoS::from_level).ok_or("not a QoS"))
-}
-
-pub(crate) fn topic_name(text: &str) -> Result<TopicName, String> {
-    TopicName::new(text).map_err(|error| match error {
-        TopicError::Wildcard => format!("{error}; + and # are for subscribing, so name one topic"),
-        _ => error.to_string(),
-    })
 }

@@ -13,9 +13,11 @@ mod payload;
 mod properties;
 mod receipts;
 mod record;
+mod remedy;
 mod session;
 mod stop;
 mod table;
+mod values;
 
 mod bench;
 mod completions;

@@ -13,10 +13,11 @@ use rusquitto::client::{Options, Property};
 use rusquitto::{QoS, TopicName};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::connection::{Connection, duration, qos, topic_name};
+use crate::connection::Connection;
 use crate::failure::Failure;
 use crate::properties::PropertyArgs;
 use crate::session::SessionArgs;
+use crate::values::{duration, qos, topic_name};
 
 /// The most that an MQTT packet can hold.
 pub(crate) const MAX_PAYLOAD: usize = 268_435_455;

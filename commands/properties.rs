@@ -8,8 +8,8 @@ use std::time::Duration;
 use rusquitto::TopicName;
 use rusquitto::client::{Options, PacketKind, Property};
 
-use crate::connection::{duration, topic_name};
 use crate::failure::Failure;
+use crate::values::{duration, topic_name};
 
 /// Joins the two values of `-D PACKET user-property`, so that `-D` always has three. No argument can hold it.
 pub(crate) const PAIR_SEPARATOR: &str = "\0";

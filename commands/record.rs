@@ -9,9 +9,9 @@ use rusquitto::client::{Message, Property};
 use rusquitto::{QoS, TopicName};
 use serde::{Deserialize, Serialize};
 
-use crate::connection::topic_name;
 use crate::failure::Failure;
 use crate::payload::MAX_PAYLOAD;
+use crate::values::topic_name;
 
 /// JSON spells a control character in six bytes.
 pub(crate) const MAX_LINE: usize = 6 * MAX_PAYLOAD;

@@ -7,12 +7,12 @@ use rand::distr::{Alphanumeric, SampleString};
 use rusquitto::client::{Client, Error, Message, Messages, Property, Subscription};
 use rusquitto::{ReasonCode, TopicFilter, TopicName, Version};
 
-use crate::connection::positive_duration;
 use crate::failure::Failure;
 use crate::output::{OutputArgs, Printer};
 use crate::payload::{Destination, Next, PayloadArgs, Source, no_topic};
 use crate::session::SessionArgs;
 use crate::stop::{Rules, Stop};
+use crate::values::positive_duration;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -10,6 +10,7 @@ use rusquitto::client::{Client, Error, Event, Options};
 
 use crate::connection::ConnectionArgs;
 use crate::failure::Failure;
+use crate::remedy;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "General", disable_help_flag = true, disable_version_flag = true, version)]
@@ -56,7 +57,7 @@ impl SessionArgs {
     }
 
     pub(crate) fn explain(&self, error: &Error) -> Failure {
-        self.connection.explain(error)
+        remedy::explain(error, self.connection.version())
     }
 
     pub(crate) fn voice(&self) -> Voice {

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use rusquitto::client::{Client, Error, ErrorKind, Message, Messages, Options, Subscription};
 use rusquitto::{QoS, RetainHandling, TopicFilter, TopicName, Version};
 
-use crate::connection::{positive_duration, qos};
 use crate::failure::Failure;
 use crate::output::{OutputArgs, Printer};
 use crate::receipts::Receipts;
 use crate::session::SessionArgs;
 use crate::stop::{Cause, Rules, Stop};
+use crate::values::{positive_duration, qos};
 
 const EXAMPLES: &str = "\
 Examples:

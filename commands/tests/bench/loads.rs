@@ -1,14 +1,14 @@
 //! Every scenario, version and transport against a sound broker, and the forms of the report.
 
 use std::io::Write;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use super::relay::{Action, Relay, read_packet};
 use super::{Report, bench, command};
-use crate::support::{Broker, Process, SHARD_COUNTS, Setup, require, run, rusquitto};
+use crate::support::{Broker, Process, SHARD_COUNTS, Setup, free_port, require, run, rusquitto};
 
 const BRIEF: &str = "--duration 500ms --rate max --window 4";
 
@@ -140,7 +140,7 @@ fn mosquitto_takes_the_load_too() {
     if !require("mosquitto") {
         return;
     }
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port();
     // On its default limits, Mosquitto 2.0 now and then drops messages for a subscriber that has 20 in flight.
     let limits = "max_inflight_messages 65535\nmax_queued_messages 10000000";
     let settings = tempfile::NamedTempFile::new().unwrap();

@@ -1,14 +1,13 @@
 //! A broker of either make, and the clients of either make to point at it.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
 use rusquitto::client::Options;
 use tempfile::TempDir;
 
-use crate::support::{Broker, Finished, Process, SHARD_COUNTS, Setup, require, run, rusquitto};
+use crate::support::{Broker, Finished, Process, SHARD_COUNTS, Setup, free_port, require, run, rusquitto};
 
 /// The same broker in both dialects. `{dir}` is where the files are, and `{ws}`, `{mqtts}` and `{wss}` are free ports.
 #[derive(Clone, Copy, Default)]
@@ -44,11 +43,6 @@ pub fn everywhere(plan: Plan<'_>, test: impl Fn(&Site)) {
     for shards in SHARD_COUNTS {
         test(&Site::ours(plan, shards));
     }
-}
-
-/// A port that nothing listens on, for now.
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// `rusquitto` with these words, none of which holds a space.

@@ -8,6 +8,7 @@ mod process;
 
 use std::env;
 use std::io::{self, Write};
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
@@ -31,6 +32,11 @@ pub fn rusquitto() -> Command {
         }
     }
     command
+}
+
+/// A port that nothing listens on, for now.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Whether an outside program is installed: `if !require("nginx") { return; }`. Under CI it has to be.

@@ -7,6 +7,7 @@ use super::link::{Link, Outbox, State};
 use crate::bench::crew::{Schedule, Shared};
 use crate::bench::meter::{Meter, Record};
 use crate::bench::stamp::{Stamp, model_payload};
+use crate::client::protocol::OLD_QOS_2_WINDOW;
 use crate::packet::{Properties, Publish};
 use crate::{QoS, ReasonCode, Version};
 
@@ -20,9 +21,6 @@ const CATCH_UP: u64 = 1_000_000_000;
 /// A window that has been full for this much more than twice the longest latency is taken to hold lost messages, and
 /// opens again.
 const GIVE_UP: u64 = 1_000_000_000;
-
-/// A 3.x broker cannot state its limit. This is Mosquitto's, past which it drops QoS 2 messages.
-const LEGACY_IN_FLIGHT: usize = 20;
 
 struct Publisher {
     number: u32,
@@ -98,7 +96,7 @@ impl Publishers {
             window: plan.window.map_or(u64::MAX, |window| u64::from(window) * plan.copies()),
             max_in_flight: plan
                 .window
-                .map_or(if legacy { LEGACY_IN_FLIGHT } else { usize::MAX }, |window| window as usize),
+                .map_or(if legacy { OLD_QOS_2_WINDOW } else { usize::MAX }, |window| window as usize),
             backlog: (TOTAL_BACKLOG / plan.publishers.max(1)).clamp(1, BACKLOG),
         }
     }

@@ -2,6 +2,9 @@
 
 use crate::packet::{MAX_PACKET_SIZE, Properties, Property, Publish, QoS, Version};
 
+/// A 3.x server cannot state its Receive Maximum. This is Mosquitto's, past which it drops QoS 2 messages.
+pub(crate) const OLD_QOS_2_WINDOW: usize = 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Limits {
     pub receive_maximum: u16,

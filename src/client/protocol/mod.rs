@@ -21,7 +21,7 @@ mod window;
 use std::collections::HashSet;
 use std::time::Instant;
 
-pub(crate) use limits::{Limits, Unsendable};
+pub(crate) use limits::{Limits, OLD_QOS_2_WINDOW, Unsendable};
 
 use crate::packet::{
     Ack, AckKind, ConnAck, Connect, DecodeError, Disconnect, MAX_PACKET_SIZE, PINGREQ, Packet, Properties, Property,

@@ -2,14 +2,13 @@
 
 use super::{Job, Outgoing, Session};
 use crate::client::extras::replace;
+use crate::client::protocol::OLD_QOS_2_WINDOW;
 use crate::client::{Error, ErrorKind, PacketKind, Subscription};
 use crate::packet::{Properties, Property, Publish};
 use crate::{QoS, ReasonCode, TopicFilter, Version};
 
 /// Output is made in pieces of about this size, so that acknowledgements and pings get in between.
 const BATCH: usize = 128 << 10;
-/// What Mosquitto allows a 3.x client by default; it drops what comes on top.
-const OLD_QOS_2_WINDOW: usize = 20;
 
 impl Session {
     /// Encodes as much of the queue as may be sent now. Fails if a subscription cannot be restored.

@@ -1,0 +1,32 @@
+//! The kinds of value that the flags of several commands take.
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rusquitto::{QoS, TopicError, TopicName};
+
+/// Seconds, which may have a fraction, or text such as `500ms` or `1h 30m`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    (duration.filter(|duration| duration.as_secs() <= u32::MAX.into()))
+        .ok_or_else(|| "give seconds, from 0 to 4294967295, or a time such as 500ms or 2h".into())
+}
+
+pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "give a time above 0".into())
+}
+
+pub(crate) fn qos() -> impl TypedValueParser<Value = QoS> {
+    PossibleValuesParser::new(["0", "1", "2"])
+        .try_map(|level| level.parse().ok().and_then(QoS::from_level).ok_or("not a QoS"))
+}
+
+pub(crate) fn topic_name(text: &str) -> Result<TopicName, String> {
+    TopicName::new(text).map_err(|error| match error {
+        TopicError::Wildcard => format!("{error}; + and # are for subscribing, so name one topic"),
+        _ => error.to_string(),
+    })
+}
