@@ -1,5 +1,9 @@
 //! Each mistake gets its cause, its remedy and its exit status.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
@@ -187,4 +191,19 @@ fn disconnecting_gives_up_on_a_broker_that_has_stopped_reading() {
         assert_eq!(receipt.wait().unwrap_err().kind(), ErrorKind::Timeout);
         drop(deaf.join());
     });
+}
+
+#[test]
+fn a_backup_whose_last_bytes_cannot_be_written_is_a_failure() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut backup = command(&format!("ctl backup - --api {}", server.local_addr().unwrap()));
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    let backup = backup.stdout(full).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut socket, _) = server.accept().unwrap();
+    BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
+    socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\ntail").unwrap();
+
+    let finished = backup.wait_with_output().unwrap();
+    assert_eq!(finished.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&finished.stderr).contains("os error 28"), "{finished:?}");
 }
