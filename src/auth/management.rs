@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::hash::Fingerprint;
-use crate::config::{Http, ManagementToken};
+use crate::config::{Http, ManagementToken, parse_duration};
 
 const MAX_NAME_BYTES: usize = 128;
 const KEY_BYTES: std::ops::RangeInclusive<usize> = 32..=1024;
@@ -89,7 +89,7 @@ impl RealmRequest {
     fn ttl_ms(&self) -> Result<Option<u64>, RealmError> {
         let Some(ttl) = &self.ttl else { return Ok(None) };
         let seconds = match ttl.as_str() {
-            Some(text) => humantime::parse_duration(text).map(|ttl| ttl.as_secs_f64()).ok().or(text.parse().ok()),
+            Some(text) => parse_duration(text).map(|ttl| ttl.as_secs_f64()).or(text.parse().ok()),
             None => ttl.as_f64(),
         };
         let milliseconds = seconds.map(|seconds| (seconds * 1000.0) as u64).filter(|&milliseconds| milliseconds > 0);
@@ -106,7 +106,8 @@ impl RealmRequest {
     ) -> Result<Option<u64>, RealmError> {
         let (forced, max_ttl) = match authority {
             Authority::Admin => (false, None),
-            Authority::Manager(token) => (token.ephemeral_only, token.max_ttl),
+            // A realm that never ends would outlive any `max_ttl`.
+            Authority::Manager(token) => (token.ephemeral_only || token.max_ttl.is_some(), token.max_ttl),
         };
         let ttl = self.ttl_ms()?;
         if !forced && ttl.is_none() && !self.ephemeral.unwrap_or(was_ephemeral) {

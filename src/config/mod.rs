@@ -25,6 +25,7 @@ pub(crate) use schema::{
 };
 pub(crate) use source::Source;
 pub(crate) use text::{MAX_TEXT_SIZE, read_text};
+pub(crate) use values::parse_duration;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;

@@ -109,11 +109,9 @@ fn duration_in<'a>(node: &Node<'a>, per_second: f64, remedy: &str) -> Read<'a, O
     let seconds = match &node.value {
         Value::Integer(n) => *n as f64 / per_second,
         Value::Float(n) => n / per_second,
-        // humantime panics when the parts add up to exactly 2^64 seconds.
-        Value::Text(text) if text.chars().filter(char::is_ascii_digit).count() > 11 => f64::INFINITY,
-        Value::Text(text) => match (text.trim().parse::<f64>(), humantime::parse_duration(text.trim())) {
+        Value::Text(text) => match (text.trim().parse::<f64>(), parse_duration(text)) {
             (Ok(n), _) => n / per_second,
-            (_, Ok(duration)) => duration.as_secs_f64(),
+            (_, Some(duration)) => duration.as_secs_f64(),
             _ => return Err(node.problem(format!("is not a duration: {}", quoted(text)), remedy)),
         },
         _ => return Err(node.wrong_kind("a duration", remedy)),
@@ -125,6 +123,12 @@ fn duration_in<'a>(node: &Node<'a>, per_second: f64, remedy: &str) -> Read<'a, O
     } else {
         Err(node.problem("is out of range", "give 0, or from a millisecond to 136 years"))
     }
+}
+
+/// Text such as `"1h 30m"`. It may have 11 digits, because humantime panics when the parts add up to 2^64 seconds.
+pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    (digits <= 11).then(|| humantime::parse_duration(text.trim()).ok()).flatten()
 }
 
 /// An interval that goes on the wire, where it is counted in seconds.

@@ -59,6 +59,26 @@ fn a_realm_opens_to_its_key_and_to_tokens_signed_with_it() {
 }
 
 #[test]
+fn owners_are_spelt_as_stores_hold_them() {
+    let mut gate = playground();
+    gate.reload(|config| (config.auth.users, config.auth.jwt) = (vec![user("ada")], shared_secret()));
+    let key = "k".repeat(32);
+    gate.post("admin", json!({"realm": "a", "manager_key": key}), NOW).unwrap();
+    let logins = [
+        gate.login("ada", "pw"),
+        gate.certificate("plug"),
+        gate.login("", &token(SECRET, json!({}))),
+        gate.login("a", &key),
+        gate.login("a", &token(&key, json!({"publish": ["t"]}))),
+    ];
+
+    assert_eq!(
+        logins.map(|login| login.unwrap().record().unwrap()),
+        ["user:ada", "certificate:plug", "token:sam\0null", "manager:a", "member:sam\0[\"t\"]"]
+    );
+}
+
+#[test]
 fn a_management_token_is_held_to_its_terms() {
     let gate = playground();
     let deadline = |ttl: Value, now| {
@@ -75,6 +95,21 @@ fn a_management_token_is_held_to_its_terms() {
     assert_eq!(gate.realms.delete(&manager, "work:a").unwrap_err().status(), 403);
     assert_eq!(gate.realms.delete(&manager, "play:b").unwrap_err().status(), 404);
     assert!(gate.realms.delete(&manager, "play:a").unwrap().is_ended());
+}
+
+#[test]
+fn max_ttl_alone_rules_out_a_permanent_realm() {
+    let mut gate = playground();
+    let deadline = |gate: &Gate| {
+        let body = json!({"realm": "play:a", "manager_key": SECRET, "ephemeral": false});
+        gate.post("public", body, NOW).unwrap().record.expires_at
+    };
+
+    gate.reload(|config| config.http.management_tokens[0].ephemeral_only = false);
+    assert_eq!([deadline(&gate), deadline(&gate)], [Some(NOW + 2 * HOUR); 2], "when made, and when renewed");
+
+    gate.reload(|config| config.http.management_tokens[0].max_ttl = None);
+    assert_eq!(deadline(&gate), None);
 }
 
 #[test]
@@ -127,6 +162,7 @@ fn bad_and_taken_names_are_refused_without_spending_the_rate() {
         (json!({"realm": "a", "ttl": 0}), 400),
         (json!({"realm": "a", "ttl": -5}), 400),
         (json!({"realm": "a", "ttl": "soon"}), 400),
+        (json!({"realm": "a", "ttl": "18446744073709551615s 1000ms"}), 400),
         (json!({"realm": "default"}), 409),
         (json!({"realm": "alice"}), 409),
         (json!({"realm": "acme"}), 409),
