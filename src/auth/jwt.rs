@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ParsedPublicKey};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde::Deserialize;
@@ -110,9 +112,11 @@ impl JwtKey {
     }
 }
 
-/// Three parts, of which the first is the Base64 of a JSON object.
+/// Three parts, of which the first is the Base64 of a JSON object. Such a password is never tried as a user's.
 pub(super) fn looks_like_token(password: &[u8]) -> bool {
-    matches!(password, [b'e', b'y' | b'w', ..]) && memchr::memchr_iter(b'.', password).count() == 2
+    let mut parts = password.split(|&byte| byte == b'.');
+    let (Some(header), Some(_), None) = (parts.next(), parts.nth(1), parts.next()) else { return false };
+    URL_SAFE_NO_PAD_INDIFFERENT.decode(header).is_ok_and(|json| matches!(json.trim_ascii(), [b'{', .., b'}']))
 }
 
 /// The library's own messages can quote the token.

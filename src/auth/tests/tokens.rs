@@ -107,6 +107,15 @@ fn a_token_for_a_configured_user_is_that_user_and_can_only_narrow_its_lists() {
 }
 
 #[test]
+fn a_password_with_two_dots_is_not_taken_for_a_token() {
+    for password in ["eye.of.newt", "ewok.village.7", "a.b.c"] {
+        let sam = config::User { password: Some(password.into()), ..user("sam") };
+        let gate = Gate::new(|config| (config.auth.jwt, config.auth.users) = (shared_secret(), vec![sam]));
+        assert_eq!(gate.login("sam", password).unwrap().user(), Some("sam"));
+    }
+}
+
+#[test]
 fn a_new_key_ends_the_logins_of_the_old() {
     let mut gate = gate();
     let sam = gate.login("", &token(SECRET, json!({}))).unwrap();
