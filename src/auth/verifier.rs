@@ -4,10 +4,10 @@
 //! lowest priority, so these delay neither traffic nor a token, a realm's key or a password seen before.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
-use std::time::SystemTime;
 
 use crossbeam_queue::ArrayQueue;
 
@@ -60,6 +60,7 @@ impl Job {
 
 struct Shared {
     realms: Arc<Realms>,
+    wall_clock: fn() -> u64,
     inbox: ArrayQueue<Box<Job>>,
     inbox_places: Count,
     backlog: Mutex<Backlog>,
@@ -80,13 +81,14 @@ struct Backlog {
 
 impl Verifier {
     /// Call it from a thread that is not pinned: the new ones inherit its CPUs.
-    pub(crate) fn start(realms: Arc<Realms>) -> Self {
-        Self::with_hashers(realms, thread::available_parallelism().map_or(1, usize::from).min(MAX_HASHERS))
+    pub(crate) fn start(realms: Arc<Realms>, wall_clock: fn() -> u64) -> io::Result<Self> {
+        Self::with_hashers(realms, wall_clock, thread::available_parallelism().map_or(1, usize::from).min(MAX_HASHERS))
     }
 
-    pub(super) fn with_hashers(realms: Arc<Realms>, hashers: usize) -> Self {
+    pub(super) fn with_hashers(realms: Arc<Realms>, wall_clock: fn() -> u64, hashers: usize) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             realms,
+            wall_clock,
             inbox: ArrayQueue::new(PLACES),
             inbox_places: Count::default(),
             backlog: Mutex::default(),
@@ -95,13 +97,13 @@ impl Verifier {
         });
         let spawn = |name: &str, work: fn(&Shared)| {
             let shared = shared.clone();
-            let thread = thread::Builder::new().name(name.into()).spawn(move || work(&shared));
-            thread.expect("cannot start a thread to check logins").thread().clone()
+            thread::Builder::new().name(name.into()).spawn(move || work(&shared))
         };
+        let verifier = Self { examiner: spawn("auth", Shared::run_examiner)?.thread().clone(), shared: shared.clone() };
         for _ in 0..hashers {
-            spawn("auth-hash", Shared::run_hasher);
+            spawn("auth-hash", Shared::run_hasher)?;
         }
-        Self { examiner: spawn("auth", Shared::run_examiner), shared }
+        Ok(verifier)
     }
 
     /// Never blocks. `done` runs on another thread, or before this returns when the queue is full.
@@ -148,8 +150,7 @@ impl Shared {
         if job.is_abandoned() {
             return;
         }
-        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
-        match job.rules.examine(&job.credentials, &self.realms, now) {
+        match job.rules.examine(&job.credentials, &self.realms, (self.wall_clock)()) {
             Examined::Decided(verdict) => (job.done)(verdict),
             Examined::Hash(check) if check.is_quick(&job.credentials) => self.finish(*job, check),
             Examined::Hash(check) => self.defer(job, check),

@@ -15,8 +15,12 @@ impl Clock {
     }
 
     pub fn now(self) -> Time {
-        let wall = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
-        Time { steady: self.steady(Instant::now()), wall }
+        Time { steady: self.steady(Instant::now()), wall: Self::wall() }
+    }
+
+    /// Milliseconds since the Unix epoch.
+    pub fn wall() -> u64 {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
     }
 
     pub fn instant(self, steady: Millis) -> Instant {

@@ -70,7 +70,7 @@ impl Broker {
             wakers.iter().cloned().map(Bell::Shard).chain(store.iter().map(|_| Bell::Store(parker.unparker().clone())));
         let hub = Arc::new(Hub {
             links: Links::new(bells.collect(), config.runtime.mesh_capacity),
-            verifier: Verifier::start(realms.clone()),
+            verifier: Verifier::start(realms.clone(), Clock::wall)?,
             store_stats: store.as_ref().map(Store::stats),
             mailboxes: cpus.iter().map(|_| SegQueue::new()).collect(),
             errands: SegQueue::new(),

@@ -25,7 +25,7 @@ impl Pool {
         };
         let gate = Gate::new(|config| config.auth.users = (0..devices).map(device).chain([user("quick")]).collect());
         let (sender, verdicts) = mpsc::channel();
-        Self { verifier: Verifier::with_hashers(gate.realms.clone(), 1), gate, sender, verdicts }
+        Self { verifier: Verifier::with_hashers(gate.realms.clone(), || NOW, 1).unwrap(), gate, sender, verdicts }
     }
 
     fn submit(&self, username: &str, password: &str) -> Pending {
@@ -96,7 +96,7 @@ fn a_full_queue_refuses_at_once_and_recovers() {
 fn hashing_runs_at_the_lowest_priority() {
     let Pool { gate, .. } = Pool::new(1);
     let (sender, priority) = mpsc::channel();
-    let verifier = Verifier::start(gate.realms);
+    let verifier = Verifier::start(gate.realms, || NOW).unwrap();
     let _pending = verifier.submit(gate.rules, credentials("0", "pw"), move |_| {
         sender.send(rustix::process::getpriority_process(None)).unwrap();
     });
