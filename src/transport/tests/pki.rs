@@ -9,6 +9,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, DnType, IsCa, Issuer, KeyIdMethod, KeyPair,
     PKCS_ECDSA_P256_SHA256, RevokedCertParams, SigningKey, date_time_ymd,
 };
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use tempfile::TempDir;
 use x509_cert::der::asn1::{AnyRef, BitStringRef};
 use x509_cert::der::{Decode, Encode, Tag, Tagged};
@@ -93,6 +95,10 @@ impl Ca {
     /// The CA's own certificate and key.
     pub fn itself(&self) -> Identity {
         Identity { cert_file: self.file.clone(), key_file: self.write(self.issuer.key().serialize_pem()), serial: 0 }
+    }
+
+    pub fn file_as_v1(&self) -> PathBuf {
+        self.write(pem("CERTIFICATE", &self.to_v1(&CertificateDer::from_pem_slice(self.pem.as_bytes()).unwrap())))
     }
 
     pub fn revoke(&self, identities: &[&Identity]) -> PathBuf {

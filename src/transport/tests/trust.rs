@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rcgen::{ExtendedKeyUsagePurpose, GeneralSubtree, NameConstraints};
+use rcgen::{ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, KeyUsagePurpose, NameConstraints};
 
 use super::pki::{Ca, Identity, authority, expired, pem, subject};
 use super::*;
@@ -59,6 +59,44 @@ fn a_bad_client_certificate_is_refused_even_when_optional() {
         pair.assert_refused(client_says, server_says);
         assert_eq!(pair.server.layers.certificate_name(), None);
     }
+}
+
+#[test]
+fn a_trusted_certificate_that_is_no_ca_stands_only_for_itself() {
+    let (ca, is_ca) = (Ca::new("ca"), authority("", &[]).is_ca);
+    let broker = ca.localhost();
+    for (is_ca, key_usages, signs) in [
+        (IsCa::ExplicitNoCa, vec![], false),
+        (IsCa::NoCa, vec![], false),
+        (is_ca, vec![KeyUsagePurpose::DigitalSignature], false),
+        (is_ca, vec![KeyUsagePurpose::KeyCertSign], true),
+    ] {
+        let mut params = subject("plug", &[]);
+        (params.is_ca, params.key_usages) = (is_ca, key_usages);
+        let plug = Ca::with(params, None);
+        for file in [plug.file.clone(), ca.write(ca.pem.clone() + &plug.pem)] {
+            let tls = ServerTls::load(&TlsFiles { client_ca_file: Some(&file), ..broker.files() }).unwrap();
+            let devices = [plug.itself(), plug.issue(subject("admin", &[])), plug.issue_v1(subject("admin", &[]))];
+            let admitted = devices
+                .map(|device| Pair::over_tls(&tls, &device.client(ca.trusted()), "localhost").server.plain == CONNECT);
+            assert_eq!(admitted, [true, signs, signs]);
+        }
+        let believed = Pair::over_tls(&plug.localhost().server(), &plug.client(), "localhost").client.outcome.is_ok();
+        assert_eq!(believed, signs);
+    }
+}
+
+#[test]
+fn a_ca_of_version_1_signs_if_it_is_its_own_issuer() {
+    let ca = Ca::new("ca");
+    let (broker, intermediate) = (ca.localhost(), Ca::with(authority("intermediate", &[]), Some(&ca)));
+    let admitted = [&ca, &intermediate].map(|signer| {
+        let file = signer.file_as_v1();
+        let tls = ServerTls::load(&TlsFiles { client_ca_file: Some(&file), ..broker.files() }).unwrap();
+        let device = signer.issue(subject("device", &[])).client(ca.trusted());
+        Pair::over_tls(&tls, &device, "localhost").server.plain == CONNECT
+    });
+    assert_eq!(admitted, [true, false]);
 }
 
 #[test]

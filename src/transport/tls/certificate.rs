@@ -11,6 +11,11 @@ use x509_cert::time::Time;
 
 pub(super) type Algorithms<'a> = &'a [&'static dyn SignatureVerificationAlgorithm];
 
+/// The object identifiers 2.5.29.15 and 2.5.29.19.
+const KEY_USAGE: &[u8] = &[0x55, 0x1D, 15];
+const BASIC_CONSTRAINTS: &[u8] = &[0x55, 0x1D, 19];
+const KEY_CERT_SIGN: u8 = 0x04;
+
 /// DER that is not what it should be.
 #[derive(Debug)]
 pub(super) struct Malformed;
@@ -37,6 +42,8 @@ pub(crate) struct Certificate<'a> {
     pub(super) subject: AnyRef<'a>,
     pub(super) key_info: AnyRef<'a>,
     validity: &'a [u8],
+    /// Their SEQUENCE, or nothing.
+    extensions: &'a [u8],
 }
 
 impl<'a> Certificate<'a> {
@@ -56,6 +63,7 @@ impl<'a> Certificate<'a> {
             subject,
             key_info,
             validity: validity.value(),
+            extensions: rest.last().map_or(&[], |field| field.value()),
         })
     }
 
@@ -64,6 +72,25 @@ impl<'a> Certificate<'a> {
         let name = String::from(subject.common_name().ok()??);
         // A NUL would let "admin\0.example.org" pass for "admin" in any program that reads our output.
         (!name.is_empty() && !name.contains('\0')).then_some(name)
+    }
+
+    /// Whether it may sign others, by OpenSSL's rule for a trusted certificate. webpki lets any trusted one do so.
+    pub(super) fn is_authority(&self) -> bool {
+        let signs = self.extension(KEY_USAGE).map(|bits| matches!(bits, [_, first, ..] if first & KEY_CERT_SIGN != 0));
+        match self.extension(BASIC_CONSTRAINTS) {
+            // They begin with the BOOLEAN `cA`, which may be left out when it is false.
+            Some(constraints) => matches!(constraints, [1, 1, 1..=255, ..]) && signs != Some(false),
+            None => signs.unwrap_or(self.is_v1 && self.issuer == self.subject.value()),
+        }
+    }
+
+    /// The inside of an extension's value.
+    fn extension(&self, id: &[u8]) -> Option<&'a [u8]> {
+        let extensions = members(AnyRef::from_der(self.extensions).ok()?.value()).ok()?;
+        extensions.into_iter().find_map(|extension| match members(extension.value()).ok()?[..] {
+            [found, .., value] if found.value() == id => Some(AnyRef::from_der(value.value()).ok()?.value()),
+            _ => None,
+        })
     }
 
     pub(super) fn expires_at(&self) -> Result<SystemTime, Malformed> {

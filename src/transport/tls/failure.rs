@@ -77,7 +77,7 @@ impl TlsFailure {
         let trust = self.by_side("add its CA to tls.client_ca_file", "name its CA with --cafile");
         match error {
             CertificateError::UnknownIssuer => {
-                write!(f, "is signed by an unknown CA; {trust}, and have any intermediate CA sent along with it")
+                write!(f, "is signed by an unknown CA; {trust}, see that it is marked CA:TRUE, and have any intermediate CA sent along with it")
             }
             CertificateError::BadSignature => write!(
                 f,

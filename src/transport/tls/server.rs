@@ -150,14 +150,14 @@ fn client_verifier(
     };
     let algorithms = provider.signature_verification_algorithms;
     let authorities = Authorities::new(PemFile::read(ca_file)?.certificates()?, algorithms);
-    let webpki = WebPkiClientVerifier::builder_with_provider(Arc::new(authorities.roots.clone()), provider.clone())
-        .build()
-        .map_err(|_| Problem::NoAuthority.in_file(ca_file))?;
+    let webpki = WebPkiClientVerifier::builder_with_provider(Arc::new(authorities.roots.clone()), provider.clone());
     let revocations =
         files.crl_file.map(|path| Revocations::load(path, &authorities.certificates, algorithms.all)).transpose()?;
     Ok(Some(ClientVerifier {
+        hints: authorities.hints(),
         authorities,
-        webpki,
+        // With no revocation list given to it, this fails only for want of a root.
+        webpki: webpki.build().ok(),
         revocations: revocations.map(Arc::new),
         required: files.require_client_cert,
     }))

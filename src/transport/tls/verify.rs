@@ -27,6 +27,7 @@ use super::revocation::Revocations;
 #[derive(Debug)]
 pub(super) struct Authorities {
     pub certificates: Vec<CertificateDer<'static>>,
+    /// Those that are CAs. Any other stands only for itself, or a device could sign itself a new name.
     pub roots: RootCertStore,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
@@ -34,8 +35,16 @@ pub(super) struct Authorities {
 impl Authorities {
     pub(super) fn new(certificates: Vec<CertificateDer<'static>>, algorithms: WebPkiSupportedAlgorithms) -> Self {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.iter().cloned());
+        let is_authority = |der: &&CertificateDer<'_>| Certificate::parse(der).is_ok_and(|it| it.is_authority());
+        roots.add_parsable_certificates(certificates.iter().filter(is_authority).cloned());
         Self { certificates, roots, algorithms }
+    }
+
+    /// The issuers that a client may choose its certificate by.
+    pub(super) fn hints(&self) -> Vec<DistinguishedName> {
+        let certificates = self.certificates.iter().filter_map(|der| Certificate::parse(der).ok());
+        let issuers = certificates.map(|it| if it.is_authority() { it.subject.value() } else { it.issuer });
+        issuers.map(DistinguishedName::in_sequence).collect()
     }
 
     /// Judges a certificate of the first two kinds; `None` leaves it to webpki.
@@ -181,7 +190,9 @@ fn names_host(common_name: &str, host: &ServerName<'_>) -> bool {
 #[derive(Debug)]
 pub(super) struct ClientVerifier {
     pub authorities: Authorities,
-    pub webpki: Arc<dyn ClientCertVerifier>,
+    pub hints: Vec<DistinguishedName>,
+    /// `None` when there is no CA among `authorities`.
+    pub webpki: Option<Arc<dyn ClientCertVerifier>>,
     pub revocations: Option<Arc<Revocations>>,
     pub required: bool,
 }
@@ -192,7 +203,7 @@ impl ClientCertVerifier for ClientVerifier {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.webpki.root_hint_subjects()
+        &self.hints
     }
 
     fn verify_client_cert(
@@ -202,9 +213,10 @@ impl ClientCertVerifier for ClientVerifier {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         let leaf = Certificate::parse(der)?;
-        match self.authorities.judge(der, &leaf, now) {
-            Some(verdict) => verdict?,
-            None => self.webpki.verify_client_cert(der, intermediates, now).map(|_| ())?,
+        match (self.authorities.judge(der, &leaf, now), &self.webpki) {
+            (Some(verdict), _) => verdict?,
+            (None, Some(webpki)) => webpki.verify_client_cert(der, intermediates, now).map(|_| ())?,
+            (None, None) => return Err(CertificateError::UnknownIssuer.into()),
         }
         if let Some(revocations) = &self.revocations {
             revocations.check(&leaf, intermediates)?;
