@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
+
 use super::format::VERSION;
 
 /// Why the broker cannot start on this folder. A damaged file is not among the reasons: it is moved aside.
@@ -36,6 +38,12 @@ pub(crate) enum StoreError {
     Damaged(String),
     #[error("the store has a newer format")]
     Newer,
+    #[error(
+        "the copy needs {} free in persistence.dir, which has {}; free some space, or stop the broker and copy the file",
+        ByteSize(*.needed),
+        ByteSize(*.free)
+    )]
+    NoRoomForCopy { needed: u64, free: u64 },
     #[error("{0}")]
     Database(Box<redb::Error>),
 }

@@ -189,6 +189,7 @@ impl Store {
     /// Holds everything that has been acknowledged, or if commits are failing, the last one that worked.
     pub(crate) fn backup(&mut self) -> Result<Backup, StoreError> {
         let _ = self.save_between_steps();
+        self.check_room_for_copy()?;
         self.db.snapshot().map(Backup)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BinaryHeap;
 
 use super::Store;
-use super::error::Result;
+use super::error::{Result, StoreError};
 use super::lane::Side;
 use super::medium::Space;
 use crate::broker::peer::{DropReason, Millis, NEVER, Stage};
@@ -69,6 +69,13 @@ impl Store {
         self.room.measure(self.config.persistence.max_size, space, used);
         self.room.polled_at = self.clock.now();
         space.inspect(|space| self.stats.file_bytes.set(space.taken));
+    }
+
+    /// A backup is written beside the store. If it filled the disk, queues would give way to it.
+    pub(super) fn check_room_for_copy(&self) -> Result<()> {
+        let Ok(space) = self.db.medium().space() else { return Ok(()) };
+        let needed = self.db.used() + headroom(space.total);
+        if space.free < needed { Err(StoreError::NoRoomForCopy { needed, free: space.free }) } else { Ok(()) }
     }
 
     pub(super) fn next_room_check(&self) -> Millis {

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::config::WhenFull;
+use crate::store::StoreError;
 
 const MAX_SIZE: u64 = 2 << 20;
 
@@ -100,6 +101,19 @@ fn a_disk_that_something_else_fills_costs_no_more_than_is_added() {
     rig.wait(60 * SECOND);
 
     assert!(!rig.was_full && (2800..=3200).contains(&rig.queued(1)), "{}", rig.queued(1));
+}
+
+#[test]
+fn a_backup_that_would_fill_the_disk_is_refused() {
+    let mut rig = Rig::new();
+    rig.offline(1, "t");
+    rig.publish_many("t", 0..3000, 1000);
+
+    rig.disk.set_free(65 << 20);
+    assert!(matches!(rig.store.backup(), Err(StoreError::NoRoomForCopy { .. })));
+
+    rig.disk.set_free(70 << 20);
+    assert!(rig.store.backup().is_ok());
 }
 
 #[test]

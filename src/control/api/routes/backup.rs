@@ -29,7 +29,7 @@ impl Api {
         let snapshot = self.peers.ask_store(Store::backup).await?;
         let snapshot =
             snapshot.ok_or_else(|| conflict("there is no store to copy, because persistence.enabled is off"))?;
-        let snapshot = snapshot.map_err(|error| Refusal::unavailable(format!("cannot read the store: {error}")))?;
+        let snapshot = snapshot.map_err(|error| Refusal::unavailable(format!("cannot copy the store: {error}")))?;
         let dir = self.store_dir.clone();
         let (copy, turn) = blocking::unblock(move || (write_copy(snapshot, &dir), turn)).await;
         let (file, length) = copy.map_err(|error| {
