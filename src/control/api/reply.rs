@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::auth::RealmError;
 use crate::broker::{Breach, Limit};
+use crate::control::logging::safe_json;
 
 pub(super) type Reply = Response<UnsyncBoxBody<Bytes, io::Error>>;
 pub(super) type Answer<T = Reply> = Result<T, Refusal>;
@@ -45,22 +46,9 @@ fn json(status: StatusCode, body: impl Serialize) -> Reply {
         #[serde(flatten)]
         body: T,
     }
-    let mut reply = text("application/json", json_line(&Envelope { ok: status.is_success(), body }));
+    let mut reply = text("application/json", safe_json(&Envelope { ok: status.is_success(), body }) + "\n");
     *reply.status_mut() = status;
     reply
-}
-
-/// JSON must escape only the controls below the blank, but a terminal acts on the others too.
-fn json_line(value: &impl Serialize) -> String {
-    let json = serde_json::to_string(value).expect("every key is text");
-    let mut line = String::with_capacity(json.len() + 1);
-    for character in json.chars() {
-        match character {
-            _ if character.is_control() => line += &format!("\\u{:04x}", u32::from(character)),
-            _ => line.push(character),
-        }
-    }
-    line + "\n"
 }
 
 /// A request that was not carried out. The message gives the cause and the remedy.

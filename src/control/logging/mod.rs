@@ -25,6 +25,7 @@ use tracing_subscriber::filter::Targets;
 use crate::config::{ConfigError, LogFormat, Logging};
 use daily::DailyFile;
 use flood::Floods;
+pub(super) use record::safe_json;
 use record::{Record, Style};
 use sink::Sink;
 

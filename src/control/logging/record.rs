@@ -69,7 +69,7 @@ impl Record {
         let time = jiff::Timestamp::try_from(self.time).unwrap_or_default();
         let time = format_args!("{time:.3}");
         if style == Style::Json {
-            let quote = |text: &str| serde_json::Value::from(text);
+            let quote = |text: &str| safe_json(&text);
             write!(line, r#"{{"timestamp":"{time}","level":"{}","message":{}"#, self.level, quote(&self.message))?;
             for (name, kind, value) in &self.fields {
                 match kind {
@@ -101,6 +101,19 @@ impl Record {
         }
         writeln!(line)
     }
+}
+
+/// JSON must escape only the controls below the blank, but a terminal acts on the others too.
+pub(in crate::control) fn safe_json(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_string(value).expect("every key is text");
+    let mut safe = String::with_capacity(json.len() + 1);
+    for character in json.chars() {
+        match character {
+            _ if character.is_control() => safe += &format!("\\u{:04x}", u32::from(character)),
+            _ => safe.push(character),
+        }
+    }
+    safe
 }
 
 /// Whether `value` cannot pass for further fields: it is one word, or `Debug` has put it in quotes.

@@ -66,6 +66,13 @@ fn a_clients_text_cannot_forge_a_line_or_a_field() {
 }
 
 #[test]
+fn json_escapes_the_controls_that_it_need_not() {
+    let (sink, mut lines) = piped(Style::Json, Level::TRACE);
+    log(vec![sink], NEVER, |_| info!(client_id = "\u{9b}2J\u{7f}é", "refused"));
+    assert!(lines.next().unwrap().ends_with(r#""client_id":"\u009b2J\u007fé"}"#));
+}
+
+#[test]
 fn a_long_value_is_cut_between_characters() {
     let (sink, mut lines) = piped(Style::Plain, Level::TRACE);
     log(vec![sink], NEVER, |_| info!(topic = "€".repeat(1000), "refused"));
