@@ -31,8 +31,21 @@ pub(crate) fn plan(cores: Option<usize>, placement: Placement) -> Result<Vec<Opt
     }
     let set = sched_getaffinity(None).map_err(|error| PlanError::Affinity(error.into()))?;
     let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&id| set.is_set(id)).map(Cpu::locate).collect();
+    seat(cpus, cores, wanted, placement)
+}
+
+fn seat(
+    cpus: Vec<Cpu>,
+    cores: Option<usize>,
+    wanted: usize,
+    placement: Placement,
+) -> Result<Vec<Option<usize>>, PlanError> {
     if wanted > cpus.len() {
         return Err(PlanError::TooFewCpus { wanted, allowed: cpus.len() });
+    }
+    // Only a quota gives fewer. It reserves no CPUs, so every broker on the host would choose the same ones.
+    if cores.is_none() && wanted < cpus.len() {
+        return Ok(vec![None; wanted]);
     }
     Ok(order(cpus, placement).into_iter().take(wanted).map(Some).collect())
 }
@@ -93,6 +106,13 @@ mod tests {
     #[test]
     fn packing_fills_one_package_first() {
         assert_eq!(order(two_packages_of_two_cores_with_siblings(), Placement::MaxPack), [0, 4, 1, 5, 2, 6, 3, 7]);
+    }
+
+    #[test]
+    fn under_a_quota_threads_are_pinned_only_if_their_number_is_given() {
+        let seats = |cores| seat(two_packages_of_two_cores_with_siblings(), cores, 2, Placement::MaxSpread).unwrap();
+
+        assert_eq!([seats(None), seats(Some(2))], [[None, None], [Some(0), Some(2)]]);
     }
 
     #[test]
