@@ -61,6 +61,8 @@ fn prepare(cpu: Option<usize>, backend: Backend, waker: Waker) -> io::Result<(Re
 
 /// An executor on the calling thread's CPUs. It does no I/O of its own, so its rings and buffers are the smallest.
 pub(super) fn executor() -> io::Result<LocalExecutor> {
+    // glommio starts a thread for blocking calls, and panics if it cannot.
+    drop(Builder::new().spawn(|| {})?.join());
     let builder =
         LocalExecutorBuilder::new(Placement::Unbound).io_memory(64 * 1024).ring_depth(16).preempt_timer(NEVER);
     Ok(builder.make()?)
