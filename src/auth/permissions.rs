@@ -1,6 +1,7 @@
 //! What one client may publish and receive. Every list that applies must agree, and so must the ACL file.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
@@ -48,6 +49,7 @@ fn compile(filters: &[String]) -> Result<Arc<Tree>, ListError> {
 /// The checks allocate nothing, and cost about one comparison for each level of the topic.
 #[derive(Debug)]
 pub(crate) struct Permissions {
+    serial: u64,
     publish: SmallVec<[Arc<Tree>; 2]>,
     subscribe: SmallVec<[Arc<Tree>; 2]>,
     file: Option<FileRules>,
@@ -63,7 +65,10 @@ impl Permissions {
         client_id: Option<&str>,
     ) -> Option<Self> {
         let file = file.map(|file| file.rules_for(user, client_id));
-        let mut this = Self { publish: SmallVec::new(), subscribe: SmallVec::new(), file, names: Names::default() };
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let serial = MADE.fetch_add(1, Ordering::Relaxed);
+        let mut this =
+            Self { serial, publish: SmallVec::new(), subscribe: SmallVec::new(), file, names: Names::default() };
         for lists in lists {
             this.publish.extend(lists.publish.clone());
             this.subscribe.extend(lists.subscribe.clone());
@@ -73,6 +78,12 @@ impl Permissions {
             client: client_id.filter(|_| this.is_per_client()).map(Name::new),
         };
         (this.file.is_some() || !this.publish.is_empty() || !this.subscribe.is_empty()).then_some(this)
+    }
+
+    /// No other permissions have it, now or later.
+    #[inline]
+    pub(crate) fn serial(&self) -> u64 {
+        self.serial
     }
 
     /// Whether a rule holds `%c`, so that two clients of one user cannot share this.

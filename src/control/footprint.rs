@@ -10,7 +10,7 @@ use crate::broker::shard::{Action, Listener, Shard, Slot};
 use crate::broker::{Commons, Settings};
 use crate::config::Config;
 use crate::packet::{
-    Ack, AckKind, Connect, Properties, Publish, QoS, ReasonCode, Subscribe, SubscriptionOptions, Version,
+    Ack, AckKind, Connect, Properties, Property, Publish, QoS, ReasonCode, Subscribe, SubscriptionOptions, Version,
 };
 use crate::runtime::heap::Heap;
 
@@ -60,8 +60,12 @@ impl Rig {
     }
 
     fn subscriber(&mut self, client_id: &str, filter: &str) -> Slot {
+        self.subscriber_with(Properties::NONE, client_id, filter)
+    }
+
+    fn subscriber_with(&mut self, properties: Properties<'_>, client_id: &str, filter: &str) -> Slot {
         let slot = self.shard.handle_accept(Listener::default(), ([127, 0, 0, 1], 50_000).into());
-        let (version, properties) = (Version::V5, Properties::NONE);
+        let version = Version::V5;
         let (will, username, password) = (None, None, None);
         let connect = Connect {
             version,
@@ -76,7 +80,7 @@ impl Rig {
         };
         self.send(slot, |out| connect.encode(out));
         let options = SubscriptionOptions { qos: QoS::ExactlyOnce, ..SubscriptionOptions::default() };
-        self.send(slot, |out| Subscribe::encode(version, 1, properties, [(filter, options)], out));
+        self.send(slot, |out| Subscribe::encode(version, 1, Properties::NONE, [(filter, options)], out));
         slot
     }
 
@@ -106,15 +110,19 @@ impl Rig {
 
 #[test]
 fn a_message_between_clients_that_keep_up_allocates_nothing() {
-    for qos in [QoS::AtMostOnce, QoS::AtLeastOnce, QoS::ExactlyOnce] {
-        let mut rig = Rig::new();
-        let (from, to) = (rig.subscriber("sensor", "commands"), rig.subscriber("display", "home/+/temp"));
+    let receivers = [(0, "home/+/temp"), (3600, "home/+/temp"), (0, "$share/displays/home/#")];
+    let levels = [QoS::AtMostOnce, QoS::AtLeastOnce, QoS::ExactlyOnce];
+    for (qos, (expiry, filter)) in levels.into_iter().flat_map(|qos| receivers.map(|it| (qos, it))) {
+        let (mut rig, mut buffer) = (Rig::new(), Vec::new());
+        let properties = Properties::collect(&mut buffer, [Property::SessionExpiry(expiry)]);
+        let (from, to) = (rig.subscriber("sensor", "commands"), rig.subscriber_with(properties, "display", filter));
         (1..=100).for_each(|packet_id| rig.exchange(from, to, qos, packet_id));
 
         let before = Heap::now();
         (101..=1100).for_each(|packet_id| rig.exchange(from, to, qos, packet_id));
 
-        assert_eq!((Heap::since(before).allocations, rig.shard.counters().messages_sent), (0, 1100), "{qos:?}");
+        let counts = (Heap::since(before).allocations, rig.shard.counters().messages_sent);
+        assert_eq!(counts, (0, 1100), "{qos:?} to {filter} with an expiry of {expiry}");
     }
 }
 

@@ -9,7 +9,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::levels::Levels;
-use super::recent::Recent;
+use super::recent::{Recent, TopicMark};
 
 const NONE: u32 = u32::MAX;
 /// The root of scope 0. It is never removed, so the commonest scope costs no look-up.
@@ -97,15 +97,18 @@ impl<T> Index<T> {
     }
 
     /// Visits the values that [`Self::for_each_match`] would, more quickly if it has lately done so for this topic.
+    /// It then returns the topic's mark.
     #[inline(always)]
-    pub(crate) fn for_each_value(&mut self, scope: u64, topic: &str, mut visit: impl FnMut(&T)) {
+    pub(crate) fn for_each_value(&mut self, scope: u64, topic: &str, mut visit: impl FnMut(&T)) -> Option<TopicMark> {
         let mut hasher = self.hasher.build_hasher();
         hasher.write(topic.as_bytes());
         let hash = hasher.finish() ^ scope;
-        if let Some(values) = self.recent.get(hash, scope, topic.as_bytes()) {
-            return values.iter().for_each(|&value| visit(&self.values[value as usize]));
+        if let Some((mark, values)) = self.recent.get(hash, scope, topic.as_bytes()) {
+            values.iter().for_each(|&value| visit(&self.values[value as usize]));
+            return Some(mark);
         }
         self.walk_and_remember(hash, scope, topic, &mut visit);
+        None
     }
 
     #[inline(never)]
@@ -277,6 +280,7 @@ mod tests {
     fn agrees_with_a_naive_matcher_while_filters_come_and_go() {
         let mut rng = StdRng::seed_from_u64(7);
         let (mut index, mut model) = (index(), BTreeSet::new());
+        let mut marks = std::collections::BTreeMap::new();
         for _ in 0..3_000 {
             let scope = rng.random_range(0..3);
             let mut filter = path(&mut rng, &["a", "b", "", "$s", "+"]);
@@ -309,7 +313,9 @@ mod tests {
             assert_eq!(found, expected, "{topic}");
             for _ in 0..2 {
                 let mut count = 0;
-                index.for_each_value(scope, &topic, |()| count += 1);
+                if let Some(mark) = index.for_each_value(scope, &topic, |()| count += 1) {
+                    assert_eq!(marks.entry(mark).or_insert_with(|| topic.clone()), &topic);
+                }
                 assert_eq!(count, expected.len(), "{topic}");
             }
         }

@@ -17,6 +17,7 @@ pub(crate) use index::{FilterKey, Index};
 pub use name::TopicName;
 pub(crate) use name::check_name;
 pub(crate) use near::near_miss;
+pub(crate) use recent::TopicMark;
 
 /// The most levels that a name or a filter may have.
 pub(crate) const MAX_LEVELS: usize = 200;

@@ -1,6 +1,7 @@
 //! Who may do what.
 
 use super::*;
+use crate::support::eventually;
 
 fn with_lists(test: impl Fn(&Broker)) {
     let anonymous = "http.enabled = true\n[auth]\nallow_anonymous = true\nanonymous_publish = []\nanonymous_subscribe = ['public/#']\n";
@@ -33,6 +34,29 @@ fn a_denied_publish_is_dropped_and_answered_where_the_version_can() {
         admin.publish(news("sensors/end"));
         admin.expect(&["sensors/end"]);
     });
+}
+
+#[test]
+fn a_verdict_on_a_busy_topic_is_not_lent_to_another_client_or_kept_over_a_reload() {
+    let files = |acl| Setup::new("auth.acl_file = 'acl'").file("acl", acl);
+    with_setups(
+        || files("pattern write to/#\npattern read to/%c\npattern deny to/%c/own\npattern read to/+/own\n"),
+        |broker| {
+            let [mut ann, mut bob] = ["ann", "bob"].map(|id| broker.client(id).subscribed("to/#", 1));
+            let mut sender = broker.client("sender");
+            for _ in 0..5 {
+                sender.publish_all(["to/ann", "to/bob"].map(news));
+                ann.expect(&["to/ann"]);
+                bob.expect(&["to/bob"]);
+                assert_eq!([&mut sender, &mut ann].map(|it| it.try_publish(news("to/ann/own"))), [0, 0x87]);
+                bob.expect(&["to/ann/own"]);
+            }
+
+            fs::write(broker.path("acl"), "topic to/bob\n").unwrap();
+
+            eventually("the new rules hold", || sender.try_publish(news("to/ann")) == 0x87);
+        },
+    );
 }
 
 #[test]

@@ -1,27 +1,25 @@
-//! Small messages that cross to another shard together, so that none needs an allocation of its own.
+//! Small messages that lie together, so that none needs an allocation of its own.
 
 use super::{ClientKey, Content, GroupId, Millis};
 use crate::auth::RealmId;
 use crate::packet::{Properties, QoS};
 
-/// A larger message crosses as a shared [`super::Message`].
+/// A larger message is kept as a shared [`super::Message`].
 pub(super) const LARGEST_BUNDLED: usize = 2048;
-/// A bundle is delivered in one go, so it holds no more than this.
-const MOST_MESSAGES: usize = 256;
 
-#[derive(Default)]
-pub(crate) struct Bundle {
-    heads: Vec<Head>,
+/// Each message has a label. Between shards, that is the group it is for, or `None` for plain subscriptions.
+pub(crate) struct Bundle<Label = Option<GroupId>> {
+    heads: Vec<Head<Label>>,
     topics: String,
     /// Each message's properties, and then its payload.
     bytes: Vec<u8>,
 }
 
-struct Head {
+struct Head<Label> {
     realm: RealmId,
     publisher: ClientKey,
     expires_at: Millis,
-    group: Option<GroupId>,
+    label: Label,
     topic: u16,
     properties: u16,
     payload: u16,
@@ -29,21 +27,45 @@ struct Head {
     retain: bool,
 }
 
-impl Bundle {
+impl<Label> Default for Bundle<Label> {
+    fn default() -> Self {
+        Self { heads: Vec::new(), topics: String::new(), bytes: Vec::new() }
+    }
+}
+
+impl<Label> Bundle<Label> {
     #[inline]
-    pub(super) fn has_room(&self) -> bool {
-        self.heads.len() < MOST_MESSAGES
+    pub(crate) fn len(&self) -> usize {
+        self.heads.len()
     }
 
-    pub(super) fn clear(&mut self) {
+    /// The memory that its messages take.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        size_of_val(&self.heads[..]) + self.topics.len() + self.bytes.len()
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
         self.heads.clear();
         self.topics.clear();
         self.bytes.clear();
     }
 
+    /// Removes so many of the oldest, and moves up the rest.
+    pub(crate) fn discard(&mut self, count: usize) {
+        let (mut topics, mut bytes) = (0, 0);
+        for head in self.heads.drain(..count) {
+            topics += usize::from(head.topic);
+            bytes += usize::from(head.properties + head.payload);
+        }
+        self.topics.drain(..topics);
+        self.bytes.drain(..bytes);
+    }
+
     /// The content is no larger than [`LARGEST_BUNDLED`].
-    #[inline]
-    pub(super) fn push(&mut self, content: &Content<'_>, group: Option<GroupId>) {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, content: &Content<'_>, label: Label) {
         let &Content { realm, publisher, expires_at, qos, retain, topic, properties, payload } = content;
         self.topics.push_str(topic);
         if !properties.is_empty() {
@@ -52,21 +74,20 @@ impl Bundle {
         self.bytes.extend_from_slice(payload);
         let (topic, properties, payload) =
             (topic.len() as u16, properties.as_bytes().len() as u16, payload.len() as u16);
-        self.heads.push(Head { realm, publisher, expires_at, group, topic, properties, payload, qos, retain });
+        self.heads.push(Head { realm, publisher, expires_at, label, topic, properties, payload, qos, retain });
     }
 
-    /// Each is for the receiver's plain subscriptions, or for one member of a group.
     #[inline]
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Content<'_>, Option<GroupId>)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Content<'_>, &Label)> {
         let (mut topics, mut bytes) = (&self.topics[..], &self.bytes[..]);
         self.heads.iter().map(move |head| {
-            let &Head { realm, publisher, expires_at, group, qos, retain, .. } = head;
+            let &Head { realm, publisher, expires_at, ref label, qos, retain, .. } = head;
             let (topic, properties, payload);
             (topic, topics) = topics.split_at(head.topic.into());
             (properties, bytes) = bytes.split_at(head.properties.into());
             (payload, bytes) = bytes.split_at(head.payload.into());
             let properties = Properties::from_encoded(properties);
-            (Content { realm, publisher, expires_at, qos, retain, topic, properties, payload }, group)
+            (Content { realm, publisher, expires_at, qos, retain, topic, properties, payload }, label)
         })
     }
 }

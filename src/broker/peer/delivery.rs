@@ -1,6 +1,6 @@
 //! One session's copy of a message, and the terms on which it gets it.
 
-use super::{ClientKey, Content, GroupId, Message, Millis, Subscriber, Subscription};
+use super::{ClientKey, Content, GroupId, Message, Millis, NEVER, Subscriber, Subscription};
 use crate::packet::QoS;
 
 /// The Subscription Identifiers that go out with a message. Nearly always there is none or one.
@@ -73,6 +73,12 @@ impl Terms {
         (!own).then(|| Self { retain: true, ..Self::single(content, subscription) })
     }
 
+    /// What a delivery on these terms takes apart from its message.
+    #[inline]
+    pub(crate) fn delivery_size(&self) -> usize {
+        size_of::<Delivery>() + size_of_val(self.ids.as_slice())
+    }
+
     fn single(content: &Content<'_>, subscription: Subscription) -> Self {
         let mut terms = Self { qos: subscription.options.qos.min(content.qos), ..Self::default() };
         terms.ids.push(subscription.id);
@@ -103,6 +109,11 @@ pub(crate) struct Delivery {
 }
 
 impl Delivery {
+    /// The copy of one that is in flight, and so can no longer expire.
+    pub(crate) fn sent(message: Message, terms: Terms, packet_id: u16) -> Self {
+        Self { message, terms, expires_at: NEVER, packet_id, stage: Stage::Sent }
+    }
+
     /// What it counts for against one client's limits.
     pub(crate) fn size(&self) -> usize {
         self.message.size() + self.own_size()
@@ -110,7 +121,7 @@ impl Delivery {
 
     /// What it takes apart from the message, which others may share.
     pub(crate) fn own_size(&self) -> usize {
-        size_of::<Self>() + size_of_val(self.terms.ids.as_slice())
+        self.terms.delivery_size()
     }
 }
 

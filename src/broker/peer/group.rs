@@ -2,19 +2,13 @@
 
 use std::num::NonZeroU64;
 
-use super::{PeerId, Subscriber};
+use super::Subscriber;
+use super::turns::Turns;
 use crate::topic::FilterKey;
 
 /// A keyed digest of a group's realm, name and filter, the same on every peer. It changes at a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GroupId(pub(super) NonZeroU64);
-
-/// One peer's members of a group.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Census {
-    pub connected: u32,
-    pub total: u32,
-}
 
 /// How well a member could take a message now, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,49 +29,14 @@ pub(super) struct Group {
     pub name: Box<str>,
     pub filter: FilterKey,
     pub members: Vec<Member>,
-    /// The peers that have members, this one included, in order.
-    peers: Vec<(PeerId, Census)>,
-    peer_turn: u32,
+    /// Of the peers, this one included.
+    pub turns: Turns,
     member_turn: usize,
 }
 
 impl Group {
     pub fn new(id: GroupId, name: &str, filter: FilterKey) -> Self {
-        Self { id, name: name.into(), filter, members: Vec::new(), peers: Vec::new(), peer_turn: 0, member_turn: 0 }
-    }
-
-    pub fn census(&self, peer: PeerId) -> Census {
-        self.peers.iter().find(|(other, _)| *other == peer).map(|(_, census)| *census).unwrap_or_default()
-    }
-
-    pub fn set_census(&mut self, peer: PeerId, census: Census) {
-        self.peers.retain(|(other, _)| *other != peer);
-        if census.total > 0 {
-            self.peers.insert(self.peers.partition_point(|(other, _)| *other < peer), (peer, census));
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.peers.is_empty()
-    }
-
-    pub fn connected(&self) -> u32 {
-        self.peers.iter().map(|(_, census)| census.connected).sum()
-    }
-
-    /// Peers take turns in proportion to their connected members. While there are none, one peer gets
-    /// everything, so that the messages wait in order.
-    pub fn pick_peer(&mut self) -> Option<PeerId> {
-        let connected = self.connected();
-        if connected == 0 {
-            return self.peers.first().map(|(peer, _)| *peer);
-        }
-        self.peer_turn = (self.peer_turn + 1) % connected;
-        let mut turns = 0;
-        self.peers.iter().find_map(|(peer, census)| {
-            turns += census.connected;
-            (self.peer_turn < turns).then_some(*peer)
-        })
+        Self { id, name: name.into(), filter, members: Vec::new(), turns: Turns::default(), member_turn: 0 }
     }
 
     /// The fittest member, the next in turn among equals. An offline one keeps its turn, again for order's sake.

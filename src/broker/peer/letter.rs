@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::group::Census;
 use super::stored::{Publish, Reply, Request, StoredId};
+use super::turns::Census;
 use super::{Bundle, ClientKey, GroupId, Message};
 use crate::auth::{Realm, RealmId};
 use crate::broker::Breach;

@@ -13,6 +13,8 @@ use super::{Bundle, Content, GroupId, Letter};
 /// Past this many bytes waiting for one link, whoever feeds it is no longer read.
 const CONGESTED_BYTES: usize = 1 << 20;
 
+/// A bundle is delivered in one go, so it holds no more messages than this.
+const MOST_BUNDLED: usize = 256;
 /// Bundles that have been read and are kept for reuse.
 const SPARE_BUNDLES: usize = 8;
 
@@ -139,7 +141,7 @@ impl Mesh {
         }
         let outbox = &mut self.links[to.index()].outbox;
         match outbox.letters.back_mut() {
-            Some(Letter::Bundle(bundle)) if bundle.has_room() => bundle.push(content, group),
+            Some(Letter::Bundle(bundle)) if bundle.len() < MOST_BUNDLED => bundle.push(content, group),
             _ => {
                 let mut bundle = self.spare.pop().unwrap_or_default();
                 bundle.push(content, group);

@@ -9,6 +9,7 @@ mod message;
 mod retained;
 mod router;
 pub(crate) mod stored;
+mod turns;
 
 use std::time::Duration;
 

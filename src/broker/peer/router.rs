@@ -7,12 +7,13 @@ use ahash::RandomState;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::group::{Census, Group, Member};
+use super::group::{Group, Member};
 use super::letter::{Announcement, Change};
-use super::{Fitness, GroupId, Letter, Mesh, Message, PeerId};
+use super::turns::Census;
+use super::{ClientKey, Fitness, GroupId, Letter, Mesh, Message, Millis, PeerId};
 use crate::auth::RealmId;
 use crate::packet::SubscriptionOptions;
-use crate::topic::{Filter, FilterKey, Index};
+use crate::topic::{Filter, FilterKey, Index, TopicMark};
 
 /// After this many bounces a message stays with an offline member, or goes unheard if no member may read it.
 const MAX_BOUNCES: u8 = 64;
@@ -104,13 +105,14 @@ impl Router {
         }
     }
 
+    /// A topic that is asked about often has a mark.
     #[inline(always)]
-    pub(crate) fn find(&mut self, realm: RealmId, topic: &str, matches: &mut Matches) {
+    pub(crate) fn find(&mut self, realm: RealmId, topic: &str, matches: &mut Matches) -> Option<TopicMark> {
         matches.subscribers.clear();
         matches.peers.clear();
         matches.groups.clear();
         let mut overlap = false;
-        self.index.for_each_value(realm.0, topic, |entry| {
+        let mark = self.index.for_each_value(realm.0, topic, |entry| {
             overlap |= matches.has_sessions() && !entry.subscribers.is_empty();
             match *entry.subscribers {
                 [only] => matches.subscribers.push(only),
@@ -128,6 +130,7 @@ impl Router {
         if overlap {
             matches.subscribers.sort_by_key(|subscriber| subscriber.session);
         }
+        mark
     }
 
     /// The filters that [`Self::find`] goes by, as clients write them, whichever peer has their subscribers.
@@ -241,8 +244,8 @@ impl Router {
 
     /// The peer whose turn it is. `None` once the group has no member anywhere.
     #[inline]
-    pub(crate) fn pick_peer(&mut self, group: GroupId) -> Option<PeerId> {
-        self.groups[*self.group_slots.get(&group)? as usize].pick_peer()
+    pub(crate) fn pick_peer(&mut self, group: GroupId, publisher: ClientKey, now: Millis) -> Option<PeerId> {
+        self.groups[*self.group_slots.get(&group)? as usize].turns.next_for(publisher, now)
     }
 
     /// The member on this peer that gets the message. With `None` the caller bounces it.
@@ -254,22 +257,26 @@ impl Router {
     ) -> Option<Subscriber> {
         let group = &mut self.groups[*self.group_slots.get(&group)? as usize];
         let (member, fitness) = group.pick_member(fitness)?;
-        (fitness > Fitness::Offline || group.connected() == 0 || bounces >= MAX_BOUNCES).then_some(member)
+        (fitness > Fitness::Offline || group.turns.connected() == 0 || bounces >= MAX_BOUNCES).then_some(member)
     }
 
     /// Sends a message to the peer whose turn it is, this one included. Says whether the group still has one.
     pub(crate) fn pass_on(&mut self, mesh: &mut Mesh, group: GroupId, message: Message, bounces: u8) -> bool {
-        let peer = self.pick_peer(group).filter(|_| bounces <= MAX_BOUNCES);
+        let peer = self
+            .group_slots
+            .get(&group)
+            .filter(|_| bounces <= MAX_BOUNCES)
+            .and_then(|&slot| self.groups[slot as usize].turns.next());
         peer.map(|peer| mesh.send(peer, Letter::Shared { group, message, bounces })).is_some()
     }
 
     pub(crate) fn has_members_on(&self, group: GroupId, peer: PeerId) -> bool {
-        self.group_slots.get(&group).is_some_and(|&slot| self.groups[slot as usize].census(peer).total > 0)
+        self.group_slots.get(&group).is_some_and(|&slot| self.groups[slot as usize].turns.census(peer).total > 0)
     }
 
     /// Whether any member is connected, on any peer.
     pub(crate) fn is_attended(&self, group: GroupId) -> bool {
-        self.group_slots.get(&group).is_some_and(|&slot| self.groups[slot as usize].connected() > 0)
+        self.group_slots.get(&group).is_some_and(|&slot| self.groups[slot as usize].turns.connected() > 0)
     }
 
     /// An offline session in a group that has gained its first connected member. What waits in its queue for
@@ -351,7 +358,7 @@ impl Router {
     /// Announces this peer's members of a group after a change.
     fn recount(&mut self, mesh: &mut Mesh, slot: u32, more_connected: i32) {
         let group = &self.groups[slot as usize];
-        let connected = group.census(mesh.me()).connected.saturating_add_signed(more_connected);
+        let connected = group.turns.census(mesh.me()).connected.saturating_add_signed(more_connected);
         let census = Census { connected, total: group.members.len() as u32 };
         mesh.announce(|| announcement(&self.index, group.filter, Change::Members { name: group.name.clone(), census }));
         self.set_census(slot, mesh.me(), census);
@@ -359,12 +366,12 @@ impl Router {
 
     fn set_census(&mut self, slot: u32, peer: PeerId, census: Census) {
         let group = &mut self.groups[slot as usize];
-        if group.connected() == 0 && census.connected > 0 {
+        if group.turns.connected() == 0 && census.connected > 0 {
             let offline = group.members.iter().filter(|member| !member.connected);
             self.stranded.extend(offline.map(|member| member.subscriber.session));
         }
-        group.set_census(peer, census);
-        if group.is_empty() {
+        group.turns.set_census(peer, census);
+        if group.turns.is_empty() {
             let group = self.groups.remove(slot as usize);
             self.group_slots.remove(&group.id);
             self.index[group.filter].groups.retain(|other| *other != slot);

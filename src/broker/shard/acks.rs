@@ -45,11 +45,9 @@ impl Shard {
             }
             return Ok(());
         };
-        let entry = flow.window.at(index);
-        match (kind, entry.awaiting) {
+        match (kind, flow.window.awaiting(index)) {
             (AckKind::PubRec, Awaiting::PubRec | Awaiting::PubComp) if !reason.is_failure() => {
-                let copy = entry.release();
-                flow.drop_copy(copy, &mut self.backlog.tally);
+                flow.release(index, &mut self.backlog.tally);
                 if flow.has_backlog() {
                     self.outbox.mark(&mut self.connections[slot]);
                 }
@@ -59,8 +57,7 @@ impl Shard {
             (AckKind::PubAck, Awaiting::PubAck)
             | (AckKind::PubRec, Awaiting::PubRec | Awaiting::PubComp)
             | (AckKind::PubComp, Awaiting::PubComp) => {
-                let copy = flow.window.finish(index);
-                flow.drop_copy(copy, &mut self.backlog.tally);
+                flow.finish(index, &mut self.backlog.tally);
                 if flow.has_backlog() {
                     self.outbox.mark(&mut self.connections[slot]);
                 }

@@ -39,10 +39,9 @@ impl Backlog {
 
     /// A client that reads and never acknowledges holds memory without having a queue.
     #[inline]
-    pub fn keep_copy(&mut self, flow: &mut Flow, delivery: Delivery) -> Box<Delivery> {
-        let copy = flow.keep_copy(delivery, &mut self.tally);
+    pub fn keep_copy(&mut self, flow: &mut Flow, packet_id: u16, parcel: &mut Parcel<'_>, terms: Terms) {
+        flow.keep_copy(packet_id, parcel, terms, &mut self.tally);
         self.largest = self.largest.max(flow.held_bytes());
-        copy
     }
 }
 
@@ -238,7 +237,7 @@ impl Shard {
     /// The connection of a session that is not durable has ended. QoS 0 is not kept for its return.
     pub(super) fn suspend_flow(&mut self, id: SessionId) {
         self.change_queue(id, |flow, tally| {
-            flow.window.rewind();
+            flow.rewind(tally);
             if flow.expendable_bytes() > 0 {
                 flow.remove(tally, |delivery| delivery.terms.qos == QoS::AtMostOnce);
             }

@@ -7,7 +7,7 @@ use super::route::Parcel;
 use super::session::{Session, SessionId};
 use super::window::{Awaiting, InFlight, next_packet_id};
 use super::{Shard, Slot};
-use crate::broker::peer::{Delivery, DropReason, NEVER, Stage, Terms};
+use crate::broker::peer::{DropReason, Terms};
 use crate::packet::QoS;
 
 impl Session {
@@ -18,13 +18,6 @@ impl Session {
             && self.flow.as_ref().is_none_or(|flow| {
                 !flow.has_backlog() && (qos == QoS::AtMostOnce || flow.has_window(connection.agreed.send_maximum))
             })
-    }
-}
-
-impl Awaiting {
-    #[inline]
-    pub fn first(qos: QoS) -> Self {
-        if qos == QoS::AtLeastOnce { Self::PubAck } else { Self::PubRec }
     }
 }
 
@@ -56,13 +49,11 @@ impl Shard {
         let session = &mut self.sessions[id];
         session.last_packet_id = packet_id;
         let flow = session.flow.get_or_insert_with(|| self.flows.take());
-        let awaiting = Awaiting::first(terms.qos);
-        let copy = (session.expiry > 0 || (terms.group.is_some() && terms.qos == QoS::AtLeastOnce)).then(|| {
-            let delivery =
-                Delivery { message: parcel.share(), terms, expires_at: NEVER, packet_id, stage: Stage::Sent };
-            self.backlog.keep_copy(flow, delivery)
-        });
-        flow.window.push(InFlight { packet_id, awaiting, copy });
+        if session.expiry > 0 || (terms.group.is_some() && terms.qos == QoS::AtLeastOnce) {
+            self.backlog.keep_copy(flow, packet_id, parcel, terms);
+        } else {
+            flow.window.push(InFlight::new(packet_id, Awaiting::first(terms.qos), None));
+        }
     }
 
     /// Writes a PUBLISH, or reports that the client cannot take one so large.

@@ -33,7 +33,6 @@ impl Shard {
                 Property::TopicAliasMaximum(most) => agreed.aliases_out = most.min(limits.topic_alias_maximum),
                 Property::RequestProblemInformation(wanted) => agreed.problem_information = wanted == 1,
                 Property::AuthenticationMethod(_) => method = true,
-
                 _ => {}
             }
         }
@@ -48,7 +47,6 @@ impl Shard {
         if method {
             return Err(Ending::AuthenticationMethod);
         }
-
         if connect.client_id.is_empty() && !is_v5 && (connect.version == Version::V31 || !connect.clean_start) {
             return Err(Ending::EmptyClientId);
         }

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::window::Window;
-use crate::broker::peer::{Cursor, Delivery, Millis, NEVER};
+use super::route::Parcel;
+use super::window::{Awaiting, Dropped, InFlight, Window};
+use crate::broker::peer::{Cursor, Delivery, Millis, NEVER, Terms};
 use crate::packet::QoS;
 
 /// The most that a session keeps copies of while they are in flight. One message may always be.
@@ -177,25 +178,62 @@ impl Flow {
         }
     }
 
-    /// Accounts for a copy that is about to enter the window.
-    #[inline]
-    pub fn keep_copy(&mut self, delivery: Delivery, tally: &mut Tally) -> Box<Delivery> {
-        self.copy_bytes += delivery.size();
-        tally.add(&delivery);
-        Box::new(delivery)
+    /// Puts a delivery that has just been written in the window, with a copy.
+    #[inline(always)]
+    pub fn keep_copy(&mut self, packet_id: u16, parcel: &mut Parcel<'_>, terms: Terms, tally: &mut Tally) {
+        if parcel.message.is_none()
+            && let Some(size) = self.window.push_packed(packet_id, &parcel.content, &terms)
+        {
+            self.copy_bytes += size;
+            tally.0 += size as i64;
+            return;
+        }
+        let (awaiting, copy) = (Awaiting::first(terms.qos), Delivery::sent(parcel.share(), terms, packet_id));
+        self.copy_bytes += copy.size();
+        tally.add(&copy);
+        self.window.push(InFlight::new(packet_id, awaiting, Some(Box::new(copy))));
     }
 
-    /// Accounts for a copy that has left the window.
+    /// Ends the delivery at this place in the window.
+    #[inline(always)]
+    pub fn finish(&mut self, index: usize, tally: &mut Tally) {
+        let dropped = self.window.finish(index);
+        self.drop_copy(dropped, tally);
+    }
+
+    /// Only its PUBREL is owed from now on.
     #[inline]
-    pub fn drop_copy(&mut self, copy: Option<Box<Delivery>>, tally: &mut Tally) {
+    pub fn release(&mut self, index: usize, tally: &mut Tally) {
+        let dropped = self.window.release(index);
+        self.drop_copy(dropped, tally);
+    }
+
+    #[inline(always)]
+    fn drop_copy(&mut self, Dropped { packed_size, copy }: Dropped, tally: &mut Tally) {
+        self.copy_bytes -= packed_size;
+        tally.0 -= packed_size as i64;
         if let Some(copy) = copy {
             self.copy_bytes -= copy.size();
             tally.remove(&copy);
         }
     }
 
+    /// The connection has ended, so everything in the window is to be sent again.
+    pub fn rewind(&mut self, tally: &mut Tally) {
+        self.unpack(tally);
+        self.window.rewind();
+    }
+
+    fn unpack(&mut self, tally: &mut Tally) {
+        self.window.unpack(|copy| {
+            tally.0 -= copy.size() as i64;
+            tally.add(copy);
+        });
+    }
+
     /// Takes every copy out of the window, oldest first.
     pub fn take_copies(&mut self, tally: &mut Tally) -> Vec<Delivery> {
+        self.unpack(tally);
         self.copy_bytes = 0;
         self.window.take_copies().inspect(|copy| tally.remove(copy)).map(|copy| *copy).collect()
     }

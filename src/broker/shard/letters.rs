@@ -41,7 +41,7 @@ impl Shard {
     }
 
     fn unbundle(&mut self, from: PeerId, bundle: Box<Bundle>) {
-        for (content, group) in bundle.iter() {
+        for (content, &group) in bundle.iter() {
             self.spent += 1;
             match group {
                 None => self.deliver_here(&mut Parcel::new(content)),

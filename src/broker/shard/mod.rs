@@ -38,6 +38,7 @@ mod shutdown;
 mod subscribe;
 mod sys;
 mod timers;
+mod verdicts;
 mod why;
 mod will;
 mod window;
@@ -82,6 +83,7 @@ pub(crate) struct Shard {
     mesh: Mesh,
     router: Router,
     matches: Matches,
+    verdicts: verdicts::Verdicts,
     store: durable::StoreLink,
 
     retained: Retained,
@@ -143,6 +145,7 @@ impl Shard {
             stopping: false,
             router: Router::new(&topology.hasher),
             matches: Matches::default(),
+            verdicts: verdicts::Verdicts::default(),
             store: durable::StoreLink::new(topology.store()),
             retained: Retained::default(),
             applied_bytes: 0,

@@ -12,6 +12,7 @@ use super::notices::Explanation;
 use super::replies::Gate;
 use super::route::{Parcel, Route};
 use super::session::SessionId;
+use super::verdicts::Deed;
 use super::{Ending, Shard, Slot};
 use crate::auth::Permissions;
 use crate::broker::peer::{Content, Millis, NEVER, Reservation};
@@ -177,11 +178,7 @@ impl Shard {
         let (realm, publisher) = (session.realm, session.key);
         let content = Content { realm, publisher, expires_at, qos, retain, topic, properties, payload };
         let before = self.store.requests;
-        let outcome = match (check_topic(topic, session.permissions.as_deref()), breach) {
-            (Err(refusal), _) => Err(Obstacle::Refused(refusal)),
-            (Ok(()), Some(breach)) => Err(Obstacle::Refused(Refusal::Breach(breach))),
-            (Ok(()), None) => self.admit_and_route(slot, id, &mut Parcel::new(content), packet_id),
-        };
+        let outcome = self.admit_and_route(slot, id, &mut Parcel::new(content), packet_id, breach);
         let reason = match outcome {
             Ok(true) => ReasonCode::SUCCESS,
             Ok(false) => ReasonCode::NO_MATCHING_SUBSCRIBERS,
@@ -207,9 +204,16 @@ impl Shard {
         id: SessionId,
         parcel: &mut Parcel<'_>,
         packet_id: u16,
+        breach: Option<Breach>,
     ) -> Result<bool, Obstacle> {
-        let content = &parcel.content;
-        self.router.find(content.realm, content.topic, &mut self.matches);
+        let (content, permissions) = (&parcel.content, self.sessions[id].permissions.as_deref());
+        check_topic(content.topic, None).map_err(Obstacle::Refused)?;
+        parcel.mark = self.router.find(content.realm, content.topic, &mut self.matches);
+        if !self.verdicts.allows(permissions, Deed::Publish, content.topic, parcel.mark) {
+            return Err(Obstacle::Refused(Refusal::Forbidden));
+        } else if let Some(breach) = breach {
+            return Err(Obstacle::Refused(Refusal::Breach(breach)));
+        }
         if content.retain || self.store.peer.is_some() || self.settings.has_queue_quotas {
             return self.admit_with_care(slot, id, parcel, packet_id);
         }

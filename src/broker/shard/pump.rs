@@ -120,7 +120,7 @@ impl Shard {
         };
         let session = &mut self.sessions[id];
         session.last_packet_id = packet_id;
-        session.flow.iter_mut().for_each(|flow| flow.window.push(InFlight { packet_id, awaiting, copy: None }));
+        session.flow.iter_mut().for_each(|flow| flow.window.push(InFlight::new(packet_id, awaiting, None)));
     }
 
     fn resend(&mut self, slot: Slot, id: SessionId) {
@@ -135,12 +135,10 @@ impl Shard {
         });
         let Some(flow) = self.sessions[id].flow.as_mut().filter(|_| !written) else { return };
         if awaiting == Awaiting::PubAck {
-            let copy = flow.window.finish(index);
-            return flow.drop_copy(copy, &mut self.backlog.tally);
+            return flow.finish(index, &mut self.backlog.tally);
         }
         // Whether or not its PUBREC came, the client may hold the packet identifier.
-        let copy = flow.window.at(index).release();
-        flow.drop_copy(copy, &mut self.backlog.tally);
+        flow.release(index, &mut self.backlog.tally);
         self.write_release(slot, packet_id);
     }
 

@@ -22,6 +22,13 @@ pub(super) struct Gate {
     pub leads: bool,
 }
 
+impl Gate {
+    #[inline]
+    fn is_open(self, committed: u64, settled: impl FnOnce() -> u64) -> bool {
+        self.requests <= committed && (self.announcements == 0 || self.announcements <= settled())
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Replies {
     bytes: VecDeque<u8>,
@@ -60,7 +67,7 @@ impl Shard {
     #[inline(always)]
     pub(super) fn reply_after(&mut self, slot: Slot, gate: Gate, write: impl FnOnce(&mut Vec<u8>)) {
         self.counters.packets_sent += 1;
-        let open = self.is_open(gate);
+        let open = gate.is_open(self.store.committed, || self.mesh.settled());
         let connection = &mut self.connections[slot];
         if open && connection.replies.is_none() {
             self.outbox.open(connection);
@@ -85,11 +92,6 @@ impl Shard {
         replies.leading += u32::from(gate.leads);
     }
 
-    #[inline]
-    fn is_open(&self, gate: Gate) -> bool {
-        gate.requests <= self.store.committed && (gate.announcements == 0 || gate.announcements <= self.mesh.settled())
-    }
-
     /// Writes the replies whose gates have opened.
     pub(super) fn release_replies(&mut self) {
         if self.gated.is_empty() {
@@ -105,7 +107,7 @@ impl Shard {
     fn release_replies_of(&mut self, slot: Slot, committed: u64, settled: u64) -> bool {
         let connection = &mut self.connections[slot];
         let Some(mut replies) = connection.replies.take() else { return false };
-        let is_open = |(gate, _): &mut (Gate, usize)| gate.requests <= committed && gate.announcements <= settled;
+        let is_open = |(gate, _): &mut (Gate, usize)| gate.is_open(committed, || settled);
         let mut released = 0;
         while let Some((gate, size)) = replies.gates.pop_front_if(is_open) {
             replies.leading -= u32::from(gate.leads);

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::Shard;
 use super::session::SessionId;
+use super::verdicts::Deed;
 use crate::auth::Realm;
 use crate::broker::peer::stored::{Publish, Request, StoredId};
 use crate::broker::peer::{Content, Fitness, GroupId, Letter, Message, PeerId, Reservation, Terms};
 use crate::packet::QoS;
+use crate::topic::TopicMark;
 
 /// From this size, a payload that is in a [`Message`] is sent from there without a copy.
 pub(super) const LARGE_PAYLOAD: usize = 64 << 10;
@@ -16,18 +18,20 @@ pub(super) const LARGE_PAYLOAD: usize = 64 << 10;
 pub(super) struct Parcel<'a> {
     pub content: Content<'a>,
     pub message: Option<Message>,
+    /// Of its topic, from this shard's router.
+    pub mark: Option<TopicMark>,
 }
 
 impl<'a> Parcel<'a> {
     #[inline]
     pub fn new(content: Content<'a>) -> Self {
-        Self { content, message: None }
+        Self { content, message: None, mark: None }
     }
 
     #[inline]
     pub fn of(message: &'a Message) -> Self {
         let content = message.content();
-        Self { content, message: Some(message.clone()) }
+        Self { content, message: Some(message.clone()), mark: None }
     }
 
     #[inline]
@@ -89,7 +93,7 @@ impl Shard {
         }
         for position in 0..self.matches.groups.len() {
             let group = self.matches.groups[position];
-            match self.router.pick_peer(group) {
+            match self.router.pick_peer(group, parcel.content.publisher, self.now.steady) {
                 None => {}
                 peer if peer == self.store.peer => groups.push(group),
                 Some(peer) if peer == me && self.mesh.own_link_is_clear() && self.give_to_member(group, parcel, 0) => {}
@@ -126,7 +130,7 @@ impl Shard {
     /// Delivers a message from the mesh to this shard's plain subscriptions.
     #[inline(always)]
     pub(super) fn deliver_here(&mut self, parcel: &mut Parcel<'_>) {
-        self.router.find(parcel.content.realm, parcel.content.topic, &mut self.matches);
+        parcel.mark = self.router.find(parcel.content.realm, parcel.content.topic, &mut self.matches);
         self.fan_out(parcel);
     }
 
@@ -142,7 +146,12 @@ impl Shard {
             let id = SessionId(matching[0].session);
             let session = &self.sessions[id];
             if let Some(terms) = Terms::live(&parcel.content, session.key, matching)
-                && session.may_receive(parcel.content.topic)
+                && self.verdicts.allows(
+                    session.permissions.as_deref(),
+                    Deed::Receive,
+                    parcel.content.topic,
+                    parcel.mark,
+                )
             {
                 self.deliver(id, parcel, terms);
             }
@@ -154,8 +163,10 @@ impl Shard {
         let content = &parcel.content;
         let member = self.router.pick_member(group, bounces, |id| {
             let session = &self.sessions[SessionId(id)];
+            let is_allowed =
+                self.verdicts.allows(session.permissions.as_deref(), Deed::Receive, content.topic, parcel.mark);
             match session.connection {
-                _ if !session.may_receive(content.topic) => Fitness::Forbidden,
+                _ if !is_allowed => Fitness::Forbidden,
                 None => Fitness::Offline,
                 Some(slot) if session.is_ready(&self.connections[slot], content.qos) => Fitness::Ready,
                 Some(_) => Fitness::Behind,
