@@ -38,6 +38,7 @@ limits! {
     QueuedPerRealm = "max_queued_per_realm",
     RetainedMessages = "max_retained_messages",
     RetainedBytes = "max_retained_bytes",
+    IncomingBytes = "max_incoming_bytes",
     StoreSize = "max_size",
     RealmsPerHour = "realms_per_hour_per_ip",
 }

@@ -15,6 +15,8 @@ pub(crate) struct Commons {
     pub pending_logins: Count,
     /// What counts against `limits.max_queued_bytes`. Shards settle it once a pass, so it can dip below zero.
     queued_bytes: CachePadded<AtomicU64>,
+    /// What counts against `limits.max_incoming_bytes`.
+    pub(super) incoming_bytes: Count,
     /// The size of every message that has taken a ticket, or is about to.
     pub(super) ticketed_bytes: Count,
     shards: Box<[CachePadded<Gauges>]>,
@@ -43,6 +45,7 @@ impl Commons {
             default_realm,
             pending_logins: Count::default(),
             queued_bytes: CachePadded::default(),
+            incoming_bytes: Count::default(),
             ticketed_bytes: Count::default(),
             shards: (0..shards).map(|_| CachePadded::default()).collect(),
         })

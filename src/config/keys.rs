@@ -140,6 +140,7 @@ sections! {
         max_retained_bytes: size,
         max_queued_bytes_per_client: size,
         max_queued_bytes: size,
+        max_incoming_bytes: size,
         pause_publishers: flag,
         max_connections_per_shard: count,
         default_ttl: |node| whole_seconds(node, u32::MAX),

@@ -1,6 +1,7 @@
 //! The limits that CONNACK announces, and the sizes of packets.
 
 use super::*;
+use crate::support::eventually;
 use crate::support::mqtt::{ConnAck, Packet, Property, tcp};
 
 #[track_caller]
@@ -22,6 +23,29 @@ fn a_packet_may_be_exactly_max_packet_size() {
 
         client.expect_disconnect(0x95);
         broker.wait_for_log("max_packet_size");
+    });
+}
+
+#[test]
+fn incomplete_packets_together_stay_within_max_incoming_bytes() {
+    with_limits("max_incoming_bytes = 300000", |broker| {
+        let packet = Message { id: 1, ..Message::new("t", vec![0; 500_000]).qos(1) }.encode(true);
+        let (most, rest) = packet.split_at(200_000);
+        let [mut spared, mut refused] = ["spared", "refused"].map(|id| broker.client(id).expecting_cuts());
+        spared.send(most);
+        let received = || broker.ctl_json(&["status"])["received"]["bytes"].as_u64().unwrap();
+        eventually("the first has been read", || received() >= 200_000);
+
+        refused.send(most);
+
+        refused.expect_disconnect(QUOTA_EXCEEDED);
+        broker.wait_for_log_with(&["refused", "max_incoming_bytes"]);
+        broker.client("small").publish(Message::new("t", vec![0; 16_000]).qos(1));
+
+        spared.send(rest);
+        assert!(matches!(spared.next(), Packet::PubAck(_)), "one alone always fits");
+        broker.client("next").publish(Message::new("t", vec![0; 500_000]).qos(1));
+        assert_eq!(breaches(broker, "max_incoming_bytes"), 1);
     });
 }
 

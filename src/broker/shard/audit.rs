@@ -12,6 +12,7 @@ impl Shard {
             ("forwarding entries", self.forwards.len()),
             ("claims", self.claims.len()),
             ("counted addresses", self.addresses.counted()),
+            ("incoming bytes", self.commons.incoming_bytes.get() as usize),
             ("routes", self.router.len()),
             ("ticketed bytes", (self.commons.ticketed_bytes.get() - self.applied_bytes) as usize),
         ];

@@ -9,10 +9,11 @@ use ahash::RandomState;
 use slab::Slab;
 
 use super::admission::Opening;
-use super::input::{Hold, Stash};
+use super::input::Hold;
 use super::meter::Meter;
 use super::replies::Replies;
 use super::session::SessionId;
+use super::stash::Stash;
 use super::{Ending, Shard};
 use crate::broker::peer::{Message, Millis};
 use crate::packet::{MAX_PACKET_SIZE, QoS, Version};

@@ -55,30 +55,6 @@ impl<E: Into<Ending>> From<E> for Stop {
     }
 }
 
-/// Bytes that are received and not yet read. Without a hold, they are less than a packet.
-#[derive(Default)]
-pub(super) struct Stash {
-    bytes: Vec<u8>,
-    read: usize,
-}
-
-impl Stash {
-    #[inline]
-    pub fn unread(&self) -> &[u8] {
-        &self.bytes[self.read..]
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.bytes.len() == self.read
-    }
-
-    /// What the first packet lacks, as far as that is known.
-    fn missing(&self) -> usize {
-        Header::parse(self.unread()).ok().flatten().map_or(1, |header| header.size - self.unread().len())
-    }
-}
-
 /// The connections on hold, by what they wait for.
 #[derive(Default)]
 pub(super) struct Waiting {
@@ -122,6 +98,9 @@ impl Shard {
                 layered.backlog.extend_from_slice(bytes);
             }
             Some(_) => self.unwrap(slot, bytes),
+        }
+        if self.connections[slot].stash.is_large() {
+            self.count_incoming(slot);
         }
         self.after_input(slot);
     }
@@ -203,26 +182,14 @@ impl Shard {
 
     #[inline]
     fn stash(&mut self, slot: Slot, bytes: &[u8]) {
-        if bytes.is_empty() {
-            return;
-        }
-        let stash = &mut self.connections[slot].stash;
-        if stash.bytes.capacity() == 0 {
-            stash.bytes = self.outbox.buffers.take();
-        } else if stash.read >= stash.unread().len() {
-            stash.bytes.drain(..mem::take(&mut stash.read));
-        }
-        stash.bytes.extend_from_slice(bytes);
+        self.connections[slot].stash.extend(bytes, &mut self.outbox.buffers);
     }
 
     fn read_stash(&mut self, slot: Slot) {
         let mut stash = mem::take(&mut self.connections[slot].stash);
-        stash.read += self.read_packets(slot, stash.unread());
-        if stash.is_empty() {
-            self.outbox.buffers.recycle(stash.bytes);
-        } else {
-            self.connections[slot].stash = stash;
-        }
+        let read = self.read_packets(slot, stash.unread());
+        stash.advance(read, &self.commons, &mut self.outbox.buffers);
+        self.connections[slot].stash = stash;
     }
 
     /// Reads packets until the bytes run out, or the connection is held or closed. Returns how far it got.

@@ -35,6 +35,7 @@ mod retain;
 mod route;
 mod session;
 mod shutdown;
+mod stash;
 mod subscribe;
 mod sys;
 mod timers;

@@ -226,6 +226,7 @@ impl Shard {
 
     fn remove_connection(&mut self, slot: Slot) -> Action {
         let mut connection = self.connections.remove(slot.0 as usize);
+        connection.stash.uncount(&self.commons);
         if let Some((at, message)) = connection.splice.take_if(|_| connection.layered.is_none()) {
             connection.out.splice(at..at, message.payload().iter().copied());
         }
