@@ -180,9 +180,9 @@ impl Shard {
     fn relieve_memory(&mut self, limit: u64) {
         let me = self.mesh.me();
         let rival = self.commons.each(|gauges| &gauges.largest_queue).filter(|(_, shard)| *shard != me).max();
-        // Far over the limit, there is no time to wait for another shard.
-        let rival = rival.filter(|_| self.commons.queued_bytes() <= limit + limit / 8);
-        let floor = rival.map_or(0, |(bytes, _)| bytes as usize);
+        // Far over the limit there is no time to wait for another shard, but a far smaller queue is still spared.
+        let is_urgent = self.commons.queued_bytes() > limit + limit / 8;
+        let floor = rival.map_or(0, |(bytes, _)| if is_urgent { bytes / 4 } else { bytes }) as usize;
         if self.backlog.largest >= floor {
             let held = |(id, session): (usize, &Session)| Some((session.flow.as_ref()?.held_bytes(), id as u32));
             let mut sizes: Vec<_> = self.sessions.iter().filter_map(held).collect();

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::simulation::client::Event;
+use crate::simulation::world::settings;
 
 const LIMIT: &str = "limits.max_queued_bytes_per_client=4MiB";
 /// So many messages of that size are three times the limit.
@@ -195,6 +196,26 @@ fn when_all_queues_together_are_full_the_largest_gives_way_on_whichever_shard() 
     assert!(dropped > 80);
     assert_eq!(catch_up(&mut world, modest).0, Vec::from_iter(0..120));
     assert_eq!(catch_up(&mut world, hoarder).0, Vec::from_iter(dropped..480));
+}
+
+#[test]
+fn far_over_the_limit_a_small_queue_is_spared_whichever_shard_notices_first() {
+    for (large, small) in [(0, 1), (1, 0)] {
+        let mut world = World::new(2, &[]);
+        let [_, modest] = [(large, "hoarder", 480), (small, "modest", 3)].map(|(shard, name, count)| {
+            let line = world.subscriber(world.hello_on(shard, name).persistent(), name, 1);
+            world.cut(line);
+            (0..count).for_each(|number| _ = world.post(Post::new(name, numbered(number, SIZE), 1)));
+            line
+        });
+
+        world.reload(settings(&["limits.max_queued_bytes=1MiB"]));
+        world.wait(SECOND);
+
+        assert!(world.broker.commons.queued_bytes() <= 1 << 20);
+        let modest = world.connect(world[modest].hello.clone());
+        assert_eq!(catch_up(&mut world, modest).0, [0, 1, 2]);
+    }
 }
 
 #[test]
