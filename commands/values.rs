@@ -9,6 +9,8 @@ use rusquitto::{QoS, TopicError, TopicName};
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // humantime panics when the parts add up to 2^64 seconds.
+        Err(_) if text.matches(char::is_numeric).count() > 11 => None,
         Err(_) => humantime::parse_duration(text).ok(),
     };
     (duration.filter(|duration| duration.as_secs() <= u32::MAX.into()))
@@ -29,4 +31,15 @@ pub(crate) fn topic_name(text: &str) -> Result<TopicName, String> {
         TopicError::Wildcard => format!("{error}; + and # are for subscribing, so name one topic"),
         _ => error.to_string(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_too_long_to_add_up_is_refused() {
+        assert_eq!(duration("1h 30m"), Ok(Duration::from_secs(5400)));
+        assert!(duration("18446744073709551615s 1000ms").is_err());
+    }
 }
