@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Error;
 use crate::packet::{self, MAX_PROPERTIES, Publish};
-use crate::{QoS, TopicFilter, TopicName};
+use crate::{QoS, TopicName};
 
 /// A message, to be published or as it was received.
 ///
@@ -213,17 +213,5 @@ pub(super) fn check_binary<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a [u8], 
     match u16::try_from(bytes.len()) {
         Ok(_) => Ok(bytes),
         Err(_) => Err(Error::invalid(format_args!("{what} is longer than 65,535 bytes"))),
-    }
-}
-
-impl From<&TopicName> for TopicName {
-    fn from(name: &TopicName) -> Self {
-        name.clone()
-    }
-}
-
-impl From<&TopicFilter> for TopicFilter {
-    fn from(filter: &TopicFilter) -> Self {
-        filter.clone()
     }
 }

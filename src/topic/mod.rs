@@ -95,6 +95,20 @@ macro_rules! validated_text {
             }
         }
 
+        impl From<&$name> for $name {
+            fn from(text: &$name) -> Self {
+                text.clone()
+            }
+        }
+
+        impl TryFrom<&String> for $name {
+            type Error = TopicError;
+
+            fn try_from(text: &String) -> Result<Self, TopicError> {
+                Self::new(text)
+            }
+        }
+
         impl TryFrom<String> for $name {
             type Error = TopicError;
 
