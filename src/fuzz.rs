@@ -1,16 +1,16 @@
 //! A seeded mutation fuzzer for the crate's own tests.
 //!
-//! By default it tries a fixed, small number of inputs. `RUSQUITTO_FUZZ_SECONDS` makes each test run that long instead,
-//! and `RUSQUITTO_FUZZ_SEED` picks another sequence.
+//! By default it tries a fixed, small number of inputs. `RUSQUITTO_FUZZ_SECONDS` gives each test that much CPU time
+//! instead, and `RUSQUITTO_FUZZ_SEED` picks another sequence.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
+use rustix::time::{ClockId, clock_gettime};
 
 const QUICK_RUNS: u64 = 3000;
 const MAX_INPUT: usize = 4096;
@@ -28,7 +28,7 @@ pub(crate) fn fuzz<Outcome: Hash>(
     words: &[&str],
     mut check: impl FnMut(&[u8]) -> Outcome,
 ) {
-    let deadline = setting("RUSQUITTO_FUZZ_SECONDS").map(|seconds| Instant::now() + Duration::from_secs(seconds));
+    let seconds = setting("RUSQUITTO_FUZZ_SECONDS");
     let mut random = StdRng::seed_from_u64(setting("RUSQUITTO_FUZZ_SEED").unwrap_or(1));
     let mut outcomes = HashSet::new();
     let mut is_new = |input: &[u8]| {
@@ -40,8 +40,9 @@ pub(crate) fn fuzz<Outcome: Hash>(
     let samples: Vec<_> = samples.into_iter().map(|sample| sample.as_ref().to_vec()).collect();
     samples.iter().for_each(|sample| _ = is_new(sample));
 
+    let used = || clock_gettime(ClockId::ThreadCPUTime).tv_sec.cast_unsigned();
     let (mut corpus, mut runs) = (samples.clone(), 0);
-    while deadline.map_or(runs < QUICK_RUNS, |deadline| Instant::now() < deadline) {
+    while seconds.map_or(runs < QUICK_RUNS, |seconds| runs % 64 > 0 || used() < seconds) {
         // Most findings are refusals, whose children are refused too. The valid samples keep half of the turns.
         let mut input = if random.random() { &samples } else { &corpus }.choose(&mut random).unwrap().clone();
         for _ in 0..1 << random.random_range(0..3) {
