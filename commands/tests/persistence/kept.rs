@@ -97,6 +97,8 @@ fn a_qos_2_publish_that_is_repeated_after_a_kill_is_delivered_once() {
 fn a_group_keeps_its_members_and_its_jobs_go_to_whoever_returns() {
     with_stores("", |broker| {
         ["first", "second"].into_iter().for_each(|member| leave_session(&broker, member, "$share/pool/jobs"));
+        // This asks the store. Until that knows that a member has left, a job can count as sent to it, and stays there.
+        assert_eq!(broker.ctl_json(&["clients"])["clients"][1]["state"], "offline");
         publish_numbers(&broker, "jobs", 0..100, 10);
 
         let broker = crash(broker);
