@@ -141,7 +141,7 @@ impl Store {
 
     fn give_to_member(&mut self, group: GroupId, message: &Message, bounces: u8, body: &mut Option<BodyRef>) -> bool {
         let (content, window) = (message.content(), self.window());
-        let member = self.router.pick_member(group, bounces, |slot| match &self.sessions[slot as usize] {
+        let member = self.router.pick_member(group, None, bounces, |slot| match &self.sessions[slot as usize] {
             session if !session.may_receive(content.topic) => Fitness::Forbidden,
             session if session.link.is_none() => Fitness::Offline,
             session if session.is_ready(window) => Fitness::Ready,

@@ -8,6 +8,7 @@ mod mesh;
 mod message;
 mod retained;
 mod router;
+mod runs;
 pub(crate) mod stored;
 mod turns;
 
@@ -21,6 +22,7 @@ pub(crate) use mesh::{Batch, Mesh, PeerId, Topology};
 pub(crate) use message::{ClientKey, Content, Message};
 pub(crate) use retained::{Claim, Cursor, Retained, Step};
 pub(crate) use router::{Matches, Router, Subscriber, Subscription};
+pub(crate) use runs::Origin;
 
 /// Milliseconds on a clock that never jumps and that all peers share.
 pub(crate) type Millis = u64;

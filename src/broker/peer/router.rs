@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::group::{Group, Member};
 use super::letter::{Announcement, Change};
 use super::turns::Census;
-use super::{ClientKey, Fitness, GroupId, Letter, Mesh, Message, Millis, PeerId};
+use super::{Fitness, GroupId, Letter, Mesh, Message, Origin, PeerId};
 use crate::auth::RealmId;
 use crate::packet::SubscriptionOptions;
 use crate::topic::{Filter, FilterKey, Index, TopicMark};
@@ -178,7 +178,7 @@ impl Router {
                 subscribers.len() - 1
             }
             (Target::Group(slot), None) => {
-                self.groups[slot as usize].members.push(Member { subscriber, connected });
+                self.groups[slot as usize].members.push(Member::new(subscriber, connected));
                 self.recount(mesh, slot, connected.into());
                 self.groups[slot as usize].members.len() - 1
             }
@@ -244,29 +244,26 @@ impl Router {
 
     /// The peer whose turn it is. `None` once the group has no member anywhere.
     #[inline]
-    pub(crate) fn pick_peer(&mut self, group: GroupId, publisher: ClientKey, now: Millis) -> Option<PeerId> {
-        self.groups[*self.group_slots.get(&group)? as usize].turns.next_for(publisher, now)
+    pub(crate) fn pick_peer(&mut self, group: GroupId, origin: Option<Origin>) -> Option<PeerId> {
+        self.groups[*self.group_slots.get(&group)? as usize].turns.next(origin)
     }
 
     /// The member on this peer that gets the message. With `None` the caller bounces it.
     pub(crate) fn pick_member(
         &mut self,
         group: GroupId,
+        origin: Option<Origin>,
         bounces: u8,
         fitness: impl FnMut(u32) -> Fitness,
     ) -> Option<Subscriber> {
         let group = &mut self.groups[*self.group_slots.get(&group)? as usize];
-        let (member, fitness) = group.pick_member(fitness)?;
+        let (member, fitness) = group.pick_member(origin, fitness)?;
         (fitness > Fitness::Offline || group.turns.connected() == 0 || bounces >= MAX_BOUNCES).then_some(member)
     }
 
     /// Sends a message to the peer whose turn it is, this one included. Says whether the group still has one.
     pub(crate) fn pass_on(&mut self, mesh: &mut Mesh, group: GroupId, message: Message, bounces: u8) -> bool {
-        let peer = self
-            .group_slots
-            .get(&group)
-            .filter(|_| bounces <= MAX_BOUNCES)
-            .and_then(|&slot| self.groups[slot as usize].turns.next());
+        let peer = self.pick_peer(group, None).filter(|_| bounces <= MAX_BOUNCES);
         peer.map(|peer| mesh.send(peer, Letter::Shared { group, message, bounces })).is_some()
     }
 

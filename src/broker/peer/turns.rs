@@ -1,13 +1,10 @@
 //! Which peer gets a group's next message. Each has a share in proportion to its connected members.
 
-use super::{ClientKey, Millis, PeerId};
+use super::PeerId;
+use super::runs::{Origin, Runs};
 
 /// What a message puts a peer with one member ahead by.
 const STEP: u64 = 1 << 32;
-/// A run is no longer than this part of the messages in the last period.
-const PERIOD: Millis = 100;
-const RUNS_IN_PERIOD: u32 = 128;
-const LONGEST_RUN: u32 = 256;
 
 /// One peer's members of a group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,21 +20,13 @@ struct Seat {
     ahead: u64,
 }
 
-/// One publisher's messages in a row, which all go to one peer.
-struct Run {
-    publisher: ClientKey,
-    seat: usize,
-    length: u32,
-}
-
 #[derive(Default)]
 pub(super) struct Turns {
     /// The peers that have members, in order.
     seats: Vec<Seat>,
-    run: Option<Run>,
-    period: u64,
-    messages: u32,
-    longest_run: u32,
+    runs: Runs,
+    /// The seat that got the last message.
+    last: Option<usize>,
 }
 
 impl Turns {
@@ -46,7 +35,7 @@ impl Turns {
     }
 
     pub fn set_census(&mut self, peer: PeerId, census: Census) {
-        self.run = None;
+        self.last = None;
         match self.seats.binary_search_by_key(&peer, |seat| seat.peer) {
             Ok(at) if census.total == 0 => drop(self.seats.remove(at)),
             Ok(at) => self.seats[at].census = census,
@@ -64,27 +53,14 @@ impl Turns {
     }
 
     /// While no member is connected, one peer gets everything, so that the messages wait in order.
-    pub fn next(&mut self) -> Option<PeerId> {
-        let seat = self.furthest_behind()?;
-        Some(self.serve(seat))
-    }
-
-    /// The same, but in a busy group a publisher's burst stays together. Split, its parts would be delivered and
-    /// answered in different passes, and every send would hold fewer messages.
     #[inline]
-    pub fn next_for(&mut self, publisher: ClientKey, now: Millis) -> Option<PeerId> {
-        if self.period != now / PERIOD {
-            let lately = if self.period + 1 == now / PERIOD { self.messages } else { 0 };
-            (self.period, self.messages) = (now / PERIOD, 0);
-            self.longest_run = (lately / RUNS_IN_PERIOD).min(LONGEST_RUN);
+    pub fn next(&mut self, origin: Option<Origin>) -> Option<PeerId> {
+        if !self.runs.continues(origin) || self.last.is_none() {
+            self.last = self.furthest_behind();
         }
-        self.messages += 1;
-        let run = match self.run.take().filter(|run| run.publisher == publisher && run.length < self.longest_run) {
-            Some(run) => Run { length: run.length + 1, ..run },
-            None => Run { publisher, seat: self.furthest_behind()?, length: 1 },
-        };
-        let seat = self.run.insert(run).seat;
-        Some(self.serve(seat))
+        let seat = &mut self.seats[self.last?];
+        seat.ahead += STEP.checked_div(seat.census.connected.into()).unwrap_or(0);
+        Some(seat.peer)
     }
 
     /// It becomes the measure for the others, so a newcomer starts level with it.
@@ -94,18 +70,14 @@ impl Turns {
         self.seats.iter_mut().for_each(|seat| seat.ahead = seat.ahead.saturating_sub(lead));
         Some(at)
     }
-
-    #[inline]
-    fn serve(&mut self, seat: usize) -> PeerId {
-        let seat = &mut self.seats[seat];
-        seat.ahead += STEP.checked_div(seat.census.connected.into()).unwrap_or(0);
-        seat.peer
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::broker::peer::{ClientKey, Millis};
+
+    const PERIOD: Millis = 100;
 
     fn turns(connected: &[u32]) -> Turns {
         let mut turns = Turns::default();
@@ -117,8 +89,8 @@ mod tests {
 
     /// How many of one publisher's burst each of four peers gets.
     fn deal(turns: &mut Turns, publisher: u64, count: u32, now: Millis) -> [u32; 4] {
-        let mut shares = [0; 4];
-        (0..count).for_each(|_| shares[turns.next_for(ClientKey(publisher), now).unwrap().index()] += 1);
+        let (mut shares, origin) = ([0; 4], Origin { publisher: ClientKey(publisher), now });
+        (0..count).for_each(|_| shares[turns.next(Some(origin)).unwrap().index()] += 1);
         shares
     }
 
@@ -148,7 +120,7 @@ mod tests {
 
         let [first, second, ..] = deal(&mut turns, 1, 2000, PERIOD);
 
-        assert!(first.abs_diff(second) <= LONGEST_RUN, "{first} and {second}");
+        assert!(first.abs_diff(second) <= 256, "{first} and {second}");
     }
 
     #[test]
@@ -164,6 +136,6 @@ mod tests {
     #[test]
     fn with_nobody_connected_one_peer_gets_everything() {
         assert_eq!(deal(&mut turns(&[0, 0, 0]), 1, 5, 0), [5, 0, 0, 0]);
-        assert_eq!(turns(&[]).next(), None);
+        assert_eq!(turns(&[]).next(None), None);
     }
 }

@@ -7,7 +7,7 @@ use super::session::SessionId;
 use super::verdicts::Deed;
 use crate::auth::Realm;
 use crate::broker::peer::stored::{Publish, Request, StoredId};
-use crate::broker::peer::{Content, Fitness, GroupId, Letter, Message, PeerId, Reservation, Terms};
+use crate::broker::peer::{Content, Fitness, GroupId, Letter, Message, Origin, PeerId, Reservation, Terms};
 use crate::packet::QoS;
 use crate::topic::TopicMark;
 
@@ -93,7 +93,7 @@ impl Shard {
         }
         for position in 0..self.matches.groups.len() {
             let group = self.matches.groups[position];
-            match self.router.pick_peer(group, parcel.content.publisher, self.now.steady) {
+            match self.router.pick_peer(group, self.origin_of(parcel)) {
                 None => {}
                 peer if peer == self.store.peer => groups.push(group),
                 Some(peer) if peer == me && self.mesh.own_link_is_clear() && self.give_to_member(group, parcel, 0) => {}
@@ -108,6 +108,11 @@ impl Shard {
         if let Some(reservation) = &route.reservation {
             self.escort(reservation);
         }
+    }
+
+    #[inline]
+    fn origin_of(&self, parcel: &Parcel<'_>) -> Option<Origin> {
+        Some(Origin { publisher: parcel.content.publisher, now: self.now.steady })
     }
 
     /// Keeps a reservation until every copy of its message has arrived.
@@ -161,7 +166,7 @@ impl Shard {
     /// It is this shard's turn in a group. Says whether a member took the message.
     pub(super) fn give_to_member(&mut self, group: GroupId, parcel: &mut Parcel<'_>, bounces: u8) -> bool {
         let content = &parcel.content;
-        let member = self.router.pick_member(group, bounces, |id| {
+        let member = self.router.pick_member(group, self.origin_of(parcel), bounces, |id| {
             let session = &self.sessions[SessionId(id)];
             let is_allowed =
                 self.verdicts.allows(session.permissions.as_deref(), Deed::Receive, content.topic, parcel.mark);
