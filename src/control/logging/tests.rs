@@ -1,6 +1,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, PipeReader, Write};
 use std::net::SocketAddr;
+use std::sync::Mutex;
 
 use tracing::{debug, error, info, warn};
 
@@ -16,6 +17,9 @@ fn piped(style: Style, least_severe: Level) -> (Sink, impl Iterator<Item = Strin
 
 /// Runs `events` at the level `info`.
 fn log(sinks: Vec<Sink>, window: Duration, events: impl FnOnce(&Logs)) -> Logs {
+    // tracing keeps one highest level for the whole process, which each `set_level` rewrites.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let logs = Logs::new(sinks, None, window).unwrap();
     logs.set_level(LevelFilter::INFO);
     tracing::subscriber::with_default(Arc::clone(&logs.logger), || events(&logs));
