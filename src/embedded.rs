@@ -102,8 +102,8 @@ impl Broker {
             prepare(config, None)
         })?;
         let started = settings.config.startup.clone();
-        let reloader = Reloader { watcher, file: None, logs: None, started, warnings: Vec::new() };
-        let running = Running::start(settings.into(), reloader)?;
+        let reloader = Reloader::new(watcher, None, None, started);
+        let mut running = Running::start(settings.into(), reloader)?;
         running.announce();
         let listeners = running.hub().settings().listeners.iter().flat_map(describe).collect();
         let http = running.http.clone();
@@ -111,6 +111,7 @@ impl Broker {
         let supervise = move || {
             let mut upkeep = Upkeep::new();
             while stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                running.follow_role()?;
                 running.hub().reload_if_changed();
                 upkeep.run(running.hub());
             }

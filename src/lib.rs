@@ -77,6 +77,8 @@ mod history;
 mod bridge;
 
 #[cfg(feature = "broker")]
+mod cluster;
+#[cfg(feature = "broker")]
 mod runtime;
 
 #[cfg(feature = "broker")]

@@ -15,8 +15,8 @@ use crate::admin;
 use crate::config::{ConfigError, Limits, Source};
 use crate::runtime::{self, MemoryCap, TokioThread};
 use crate::server::{
-    Broker, Cause, Hub, POLL_INTERVAL, PidFile, Reloader, Watchdog, Watcher, become_user, bound_addresses, first_port,
-    joined, logging, prepare, systemd, warnings,
+    Cause, Hub, POLL_INTERVAL, PidFile, Premises, Reloader, Server, Watchdog, Watcher, become_user, bound_addresses,
+    first_port, joined, logging, prepare, systemd, warnings,
 };
 use crate::shard::Settings;
 
@@ -91,26 +91,27 @@ fn run(options: ServeOptions) -> Result<(), Cause> {
         log_lowered_budgets(cap, &settings.config.limits);
     }
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let reloader = Reloader { watcher, file, logs: Some(logs.clone()), started, warnings: Vec::new() };
-    let running = Running::start(settings, reloader)?;
+    let reloader = Reloader::new(watcher, file, Some(logs.clone()), started);
+    let mut running = Running::start(settings, reloader)?;
     let _pid_file = running.hub().settings().config.startup.server.pid_file.as_deref().and_then(PidFile::write);
     running.announce();
     systemd::ready("serving");
     thread::scope(|scope| {
         let ((sender, received), listening) = (mpsc::channel(), signals.handle());
         scope.spawn(move || signals.forever().try_for_each(|signal| sender.send(signal)));
-        supervise(running.hub(), &received);
+        let supervised = supervise(&mut running, &received);
         systemd::stopping();
         let stopped = running.stop();
         listening.close();
-        stopped
+        supervised.and(stopped)
     })
 }
 
 /// A broker with its HTTP API, and nothing that belongs to the process. The fields are in the order of stopping.
 pub(crate) struct Running {
     api: JoinSet<()>,
-    broker: Broker,
+    api_listeners: Option<admin::Listeners>,
+    server: Server,
     tokio: TokioThread,
     /// Where the API is bound.
     pub http: Vec<SocketAddr>,
@@ -119,16 +120,25 @@ pub(crate) struct Running {
 impl Running {
     pub fn start(settings: Arc<Settings>, reloader: Reloader) -> Result<Self, Cause> {
         let tokio = TokioThread::start("http")?;
-        let broker = Broker::start(settings, reloader, tokio.handle())?;
-        let (hub, settings) = (broker.hub.clone(), broker.hub.settings());
+        let server = Server::start(Premises::new(settings, reloader)?, tokio.handle())?;
+        let (hub, settings) = (server.hub().clone(), server.hub().settings());
         let listeners = admin::Listeners::bind(&settings.config.startup.http, first_port(&settings.listeners))?;
         let http = listeners.addresses();
         let api = listeners.serve(admin::router(hub.clone()), hub, tokio.handle())?;
-        Ok(Self { api, broker, tokio, http })
+        Ok(Self { api, api_listeners: server.hub().cluster.is_some().then_some(listeners), server, tokio, http })
+    }
+
+    /// To be called every [`POLL_INTERVAL`]. Says whether there is a new hub.
+    pub fn follow_role(&mut self) -> Result<bool, Cause> {
+        let has_changed = self.server.follow_role()?;
+        if let Some(listeners) = self.api_listeners.as_ref().filter(|_| has_changed) {
+            self.api = listeners.serve(admin::router(self.hub().clone()), self.hub().clone(), self.tokio.handle())?;
+        }
+        Ok(has_changed)
     }
 
     pub fn hub(&self) -> &Arc<Hub> {
-        &self.broker.hub
+        self.server.hub()
     }
 
     /// Logs the warnings about the settings, and where it listens.
@@ -145,6 +155,7 @@ impl Running {
             unix = bound("unix"),
             http = web(false),
             https = web(true),
+            node = hub.cluster.as_ref().map(|roster| roster.name()),
             shards = hub.shards(),
             io = %hub.backend,
             "listening"
@@ -153,8 +164,8 @@ impl Running {
 
     pub fn stop(mut self) -> Result<(), Cause> {
         info!("stopping");
-        drop(self.api);
-        let stopped = self.broker.stop();
+        drop((self.api, self.api_listeners));
+        let stopped = self.server.stop();
         // Only now, since bridges and webhooks carry the wills.
         drop(self.tokio);
         stopped.map_err(Cause::LastCommit)
@@ -184,13 +195,18 @@ fn log_lowered_budgets(cap: MemoryCap, limits: &Limits) {
 }
 
 /// Returns when a signal asks for the end.
-fn supervise(hub: &Arc<Hub>, signals: &mpsc::Receiver<i32>) {
+fn supervise(running: &mut Running, signals: &mpsc::Receiver<i32>) -> Result<(), Cause> {
     let (mut upkeep, mut bursts) = (Upkeep::new(), Bursts::default());
     let mut watchdog = systemd::watchdog_timeout().map(Watchdog::new);
     loop {
-        match signals.recv_timeout(POLL_INTERVAL) {
+        let signal = signals.recv_timeout(POLL_INTERVAL);
+        if running.follow_role()? {
+            (watchdog, bursts) = (systemd::watchdog_timeout().map(Watchdog::new), Bursts::default());
+        }
+        let hub = running.hub();
+        match signal {
             Ok(SIGHUP) => drop(hub.reload()),
-            Ok(_) => return,
+            Ok(_) => return Ok(()),
             Err(_) => hub.reload_if_changed(),
         }
         if watchdog.as_mut().is_some_and(|watchdog| watchdog.poll(&hub.channels, hub.now().steady)) {
@@ -215,6 +231,7 @@ impl Upkeep {
     /// Says whether another [`CHECK_INTERVAL`] has passed.
     pub fn run(&mut self, hub: &Hub) -> bool {
         hub.show_host_gauges();
+        hub.update_status();
         for realm in hub.realms.take_expired(hub.now().wall) {
             info!(realm = &*realm.name, "realm expired");
             hub.end_realm(&realm);

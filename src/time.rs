@@ -33,3 +33,8 @@ pub(crate) fn queued_until(own: Millis, default_ttl: Option<Duration>, now: Mill
         _ => own,
     }
 }
+
+/// Milliseconds since the Unix epoch.
+pub(crate) fn wall_clock() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}

@@ -44,10 +44,14 @@ pub(crate) fn run(args: Args) -> Result<ExitCode, Failure> {
     settings.mosquitto = args.config_file.is_some();
     settings.file = args.config.or(args.config_file);
     settings.overrides = args.set;
-    let Imported { dir, sessions, subscriptions, queued, retained, left_out, .. } =
+    let Imported { dir, cluster, sessions, subscriptions, queued, retained, left_out, .. } =
         rusquitto::import(&args.file, &settings)?;
     let mut stdout = io::stdout().lock();
-    writeln!(stdout, "imported into      {}", dir.display())?;
+    writeln!(
+        stdout,
+        "imported into      {}",
+        cluster.map_or(dir.display().to_string(), |it| format!("the cluster {it}"))
+    )?;
     writeln!(stdout, "sessions           {sessions}")?;
     writeln!(stdout, "subscriptions      {subscriptions}")?;
     writeln!(stdout, "queued messages    {queued}")?;

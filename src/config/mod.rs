@@ -14,6 +14,7 @@ mod schema;
 
 mod budgets;
 mod check;
+mod digests;
 mod mosquitto;
 
 mod source;
@@ -22,12 +23,14 @@ mod source;
 mod tests;
 
 pub(crate) use address::{Hosts, ListenAddress};
+pub(crate) use digests::Digests;
 pub(crate) use error::ConfigError;
+pub(crate) use parse::cluster_values::NatsUrl;
 pub(crate) use parse::remote_values::HttpUrl;
 pub(crate) use parse::values::parse_duration;
 pub(crate) use schema::{
-    Auth, CertificateName, Config, History, Http, HttpListener, Io, Jwt, Limits, Listener, LogFormat, LogOutputs,
-    LoginService, ManagementToken, Placement, RealmLimits, Startup, StoreFolder, Strategy, User, WhenFull,
+    Auth, CertificateName, Cluster, Config, History, Http, HttpListener, Io, Jwt, Limits, Listener, LogFormat,
+    LogOutputs, LoginService, ManagementToken, Placement, RealmLimits, Startup, StoreFolder, Strategy, User, WhenFull,
     WillOnTakeover,
 };
 pub(crate) use schema::{Bridge, BridgeTopic, Direction, MAX_BATCH, Notifications, Webhook};

@@ -154,6 +154,7 @@ impl Source {
         if origin("tls.bind").is_none() {
             config.startup.tls.bind.clone_from(&config.startup.server.bind);
         }
+        config.fit_to_cluster();
         check(&config).map_err(|conflict| match conflict.keys.iter().find_map(|key| origin(key)) {
             Some(origin) => origin.locate(conflict.error),
             None => conflict.error,

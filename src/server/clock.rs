@@ -1,9 +1,9 @@
 //! The clock that all of a broker's threads share.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::driver::Clock;
-use crate::time::{Millis, Time};
+use crate::time::{Millis, Time, wall_clock};
 
 #[derive(Clone, Copy)]
 pub(crate) struct SystemClock {
@@ -15,11 +15,6 @@ impl SystemClock {
         Self { started: Instant::now() }
     }
 
-    /// Milliseconds since the Unix epoch.
-    pub fn wall() -> u64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
-    }
-
     /// What the steady clock showed at `instant`.
     #[inline]
     pub fn uptime_at(self, instant: Instant) -> Duration {
@@ -29,6 +24,6 @@ impl SystemClock {
 
 impl Clock for SystemClock {
     fn now(&self) -> Time {
-        Time { steady: self.started.elapsed().as_millis() as Millis, wall: Self::wall() }
+        Time { steady: self.started.elapsed().as_millis() as Millis, wall: wall_clock() }
     }
 }

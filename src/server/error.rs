@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::cluster::ClusterError;
 use crate::config::ConfigError;
 use crate::history::HistoryError;
 use crate::runtime::{ListenError, PlanError, Unavailable};
@@ -24,6 +25,10 @@ pub(crate) enum Cause {
     Store(#[from] OpenError),
     #[error(transparent)]
     Import(#[from] ImportError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error("cannot open the cluster's store: {0}\n  check the disk of persistence.dir")]
+    TakeOver(StoreError),
     #[error(transparent)]
     History(#[from] HistoryError),
     #[error("cannot start a thread: {0}\n  raise this user's limits on threads and open files, or lower runtime.cores")]

@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, Weak};
 
 use crossbeam_utils::sync::Unparker;
 use tracing::info;
@@ -10,10 +10,10 @@ use tracing::info;
 use super::clock::SystemClock;
 use super::driver::{Channels, Clock, ShardCommand};
 use super::error::Cause;
-use super::listeners::OpenListeners;
-use super::reload::Reloader;
+use super::premises::{Premises, lock};
 use crate::auth::Verifier;
 use crate::bridge::CallSender;
+use crate::cluster::{Lease, Roster, boot_clock};
 use crate::history::Recorder;
 use crate::mesh::Wake;
 use crate::realm::{Realm, Realms};
@@ -31,14 +31,19 @@ pub(crate) struct Hub {
     pub store_stats: Option<Arc<StoreStats>>,
     /// `None` with the history off.
     pub history: Option<Arc<Recorder>>,
+    /// `None` without a cluster.
+    pub cluster: Option<Arc<Roster>>,
+    /// Under which it owns a cluster's store.
+    pub(super) lease: Option<Arc<Lease>>,
     pub(super) clock: SystemClock,
     pub(super) verifier: Verifier,
     pub(super) calls: CallSender,
-    /// Shards have their own copy, and never take these locks.
-    pub(super) settings: Mutex<Arc<Settings>>,
-    pub(super) reloader: Mutex<Reloader>,
-    pub(super) listeners: Mutex<OpenListeners>,
+    pub(super) premises: Arc<Premises>,
+    pub(super) current: CurrentHub,
 }
+
+/// The hub of the broker that runs now, for what may outlast one.
+pub(crate) type CurrentHub = Arc<Mutex<Weak<Hub>>>;
 
 pub(crate) enum PeerWaker {
     Shard(Waker),
@@ -57,7 +62,7 @@ impl Wake for PeerWaker {
 
 impl Hub {
     pub fn settings(&self) -> Arc<Settings> {
-        lock(&self.settings).clone()
+        lock(&self.premises.settings).clone()
     }
 
     pub fn shards(&self) -> usize {
@@ -93,10 +98,10 @@ impl Hub {
     }
 
     /// Keeps the keys of each `jwks_url` in these settings up to date.
-    pub(super) fn follow_keys(self: &Arc<Self>, settings: &Settings) {
-        let hub = Arc::downgrade(self);
+    pub(super) fn follow_keys(&self, settings: &Settings) {
+        let current = self.current.clone();
         self.verifier.follow(&settings.rules, move || {
-            if let Some(hub) = hub.upgrade() {
+            if let Some(hub) = lock(&current).upgrade() {
                 hub.recheck_logins();
             }
         });
@@ -105,29 +110,51 @@ impl Hub {
     /// Reloads now. It returns the changed keys that need a restart, or why the old settings stay.
     pub fn reload(self: &Arc<Self>) -> Result<Vec<&'static str>, String> {
         self.settings().rules.fetch_keys();
-        lock(&self.reloader).reload(&self.settings(), |settings| self.put_in_force(settings))
+        let mut reloader = lock(&self.premises.reloader);
+        // The broker may have been replaced while this waited for the lock.
+        let hub = lock(&self.current).upgrade().unwrap_or_else(|| self.clone());
+        reloader.reload(&self.settings(), |settings| hub.put_in_force(settings))
     }
 
     /// Loads what [`Self::reload`] would, and applies none of it.
     pub fn rehearse_reload(&self) -> Result<(Settings, Vec<&'static str>), String> {
-        lock(&self.reloader).rehearse(&self.settings()).map_err(|cause| cause.to_string())
+        lock(&self.premises.reloader).rehearse(&self.settings()).map_err(|cause| cause.to_string())
     }
 
     /// Reloads if a file has changed and settled, unless `server.auto_reload` is off.
     pub fn reload_if_changed(self: &Arc<Self>) {
         if self.settings().config.server.auto_reload {
-            lock(&self.reloader).reload_if_changed(&self.settings(), |settings| self.put_in_force(settings));
+            lock(&self.premises.reloader).reload_if_changed(&self.settings(), |settings| self.put_in_force(settings));
         }
     }
 
     /// Logs the warnings that are new, such as one about a certificate that has come near its end.
     pub fn warn_of_settings(&self) {
-        lock(&self.reloader).log_new_warnings(&self.settings());
+        lock(&self.premises.reloader).log_new_warnings(&self.settings(), self.cluster_warnings());
     }
 
     /// Those that hold now. `None` during a reload, which this must not wait for.
     pub fn warnings(&self) -> Option<Vec<String>> {
-        self.reloader.try_lock().ok().map(|reloader| reloader.warnings.clone())
+        let mut warnings = self.premises.reloader.try_lock().ok()?.warnings();
+        warnings.extend(self.cluster.iter().flat_map(|roster| roster.engine_warnings()));
+        Some(warnings)
+    }
+
+    fn cluster_warnings(&self) -> Vec<String> {
+        self.cluster.as_ref().map_or_else(Vec::new, |roster| roster.warnings(boot_clock()))
+    }
+
+    /// Whether it has the sessions. A node of a cluster that does not own the store only relays.
+    pub fn has_sessions(&self) -> bool {
+        self.cluster.is_none() || self.lease.is_some()
+    }
+
+    /// Tells the other nodes of a cluster how this one is.
+    pub fn update_status(&self) {
+        if let Some(roster) = &self.cluster {
+            let (connections, digests) = (self.shared_counters.connections.get(), self.settings().digests);
+            roster.change_status(|status| (status.connections, status.digests) = (connections, digests));
+        }
     }
 
     /// Has each shard accept on its own sockets.
@@ -141,8 +168,8 @@ impl Hub {
 
     /// It waits for the shards, so that whoever learns of the reload finds it in force on each.
     fn put_in_force(self: &Arc<Self>, settings: &Arc<Settings>) -> Result<(), Cause> {
-        let changes = lock(&self.listeners).follow(settings)?;
-        let old = std::mem::replace(&mut *lock(&self.settings), settings.clone());
+        let changes = lock(&self.premises.listeners).follow(settings)?;
+        let old = std::mem::replace(&mut *lock(&self.premises.settings), settings.clone());
         self.follow_keys(settings);
         if let Some(history) = &self.history {
             history.change_settings(&settings.config.history);
@@ -154,7 +181,9 @@ impl Hub {
         // After the settings, so that no shard accepts for a listener that it does not know.
         self.hand_out(changes.opened);
         answers.wait();
-        self.channels.change_bridges(settings, &self.realms).wait();
+        if self.has_sessions() {
+            self.channels.change_bridges(settings, &self.realms).wait();
+        }
         for (these, others, what) in [(&old, settings, "listener removed"), (settings, &old, "listener added")] {
             for listener in these.listeners.iter().filter(|it| others.listeners.get(it.id).is_none()) {
                 let addresses = listener.figures.addresses.get().map(|it| it.join(","));
@@ -163,8 +192,4 @@ impl Hub {
         }
         Ok(())
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

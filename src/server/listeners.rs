@@ -1,11 +1,12 @@
 //! Opens the sockets of the MQTT listeners, at start-up and when a reload adds one.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 
 use super::error::Cause;
-use crate::config::{self, ConfigError, Hosts, ListenAddress};
+use crate::config::{self, ConfigError, Hosts, ListenAddress, Startup};
 use crate::runtime::{self, ListenOptions, SocketFile};
 use crate::shard::{Listener, ListenerId, Listeners, Settings};
 
@@ -14,9 +15,12 @@ pub(crate) struct OpenListeners {
     open: BTreeMap<ListenerId, Open>,
     backlog: u32,
     shards: usize,
+    /// In a cluster, the sockets outlast the shards, so that no client is refused between two brokers.
+    keeps_copies: bool,
 }
 
 struct Open {
+    copies: Vec<Vec<OwnedFd>>,
     port: Option<u16>,
     addresses: Vec<String>,
     _file: Option<SocketFile>,
@@ -30,8 +34,22 @@ pub(crate) struct SocketChanges {
 }
 
 impl OpenListeners {
-    pub fn new(backlog: u32, shards: usize) -> Self {
-        Self { open: BTreeMap::new(), backlog, shards }
+    pub fn new(started: &Startup, shards: usize) -> Self {
+        let (backlog, keeps_copies) = (started.server.listen_backlog as u32, started.cluster.is_on());
+        Self { open: BTreeMap::new(), backlog, shards, keeps_copies }
+    }
+
+    /// For a new broker: each shard's sockets, whether or not another broker has had them.
+    pub fn for_new_shards(&mut self, settings: &Settings) -> Result<Vec<Vec<(ListenerId, OwnedFd)>>, Cause> {
+        let mut kept = Vec::new();
+        for (&id, open) in &self.open {
+            kept.extend(copy(&open.copies)?.into_iter().map(|group| (id, group)));
+        }
+        let mut sockets = self.follow(settings)?.opened;
+        for (id, group) in kept {
+            deal(id, group, &mut sockets);
+        }
+        Ok(sockets)
     }
 
     /// Opens what is new in `settings`, and forgets what is gone. After an error nothing has changed.
@@ -40,13 +58,14 @@ impl OpenListeners {
         let mut changes = SocketChanges { closed, opened: (0..self.shards).map(|_| Vec::new()).collect() };
         let mut added = Vec::new();
         for listener in settings.listeners.iter().filter(|it| !self.open.contains_key(&it.id)) {
-            let (open, groups) = self.open(listener, &changes.closed, settings.config.listener.is_empty())?;
+            let (mut open, groups) = self.open(listener, &changes.closed, settings.config.listener.is_empty())?;
             listener.figures.addresses.get_or_init(|| open.addresses.clone());
+            if self.keeps_copies {
+                open.copies = copy(&groups)?;
+            }
             added.push((listener.id, open));
             for group in groups {
-                for (sockets, socket) in changes.opened.iter_mut().zip(group) {
-                    sockets.push((listener.id, socket));
-                }
+                deal(listener.id, group, &mut changes.opened);
             }
         }
         self.open.retain(|id, _| !changes.closed.contains(id));
@@ -79,7 +98,7 @@ impl OpenListeners {
                     ConfigError::new(format!("cannot listen here: {error}"), remedy).in_file(path)
                 })?;
                 let addresses = vec![path.display().to_string()];
-                return Ok((Open { port: None, addresses, _file: Some(file) }, vec![sockets]));
+                return Ok((Open { copies: Vec::new(), port: None, addresses, _file: Some(file) }, vec![sockets]));
             }
             ListenAddress::Missing => unreachable!("the settings have been checked"),
         };
@@ -108,8 +127,18 @@ impl OpenListeners {
             bound.push(SocketAddr::new(address, port).to_string());
             groups.push(group.into_iter().map(OwnedFd::from).collect());
         }
-        Ok((Open { port: Some(port), addresses: bound, _file: None }, groups))
+        Ok((Open { copies: Vec::new(), port: Some(port), addresses: bound, _file: None }, groups))
     }
+}
+
+fn deal(id: ListenerId, group: Vec<OwnedFd>, shards: &mut [Vec<(ListenerId, OwnedFd)>]) {
+    for (sockets, socket) in shards.iter_mut().zip(group) {
+        sockets.push((id, socket));
+    }
+}
+
+fn copy(groups: &[Vec<OwnedFd>]) -> io::Result<Vec<Vec<OwnedFd>>> {
+    groups.iter().map(|group| group.iter().map(OwnedFd::try_clone).collect()).collect()
 }
 
 fn addresses_of(config: &config::Listener, hosts: &Hosts) -> Result<Vec<IpAddr>, ConfigError> {

@@ -15,17 +15,25 @@ use crate::shard::Settings;
 
 /// What lasts from one reload to the next.
 pub(crate) struct Reloader {
-    pub watcher: Watcher,
-    pub file: Option<PathBuf>,
+    watcher: Watcher,
+    file: Option<PathBuf>,
     /// `None` in an embedded broker, where the log and the word to systemd are the program's.
-    pub logs: Option<Arc<Logs>>,
+    logs: Option<Arc<Logs>>,
     /// What the broker was started with.
-    pub started: Startup,
-    /// The warnings that are in the log, and still hold.
-    pub warnings: Vec<String>,
+    started: Startup,
+    /// The warnings that are in the log, and still hold: of the settings, and of the cluster.
+    warnings: [Vec<String>; 2],
 }
 
 impl Reloader {
+    pub(crate) fn new(watcher: Watcher, file: Option<PathBuf>, logs: Option<Arc<Logs>>, started: Startup) -> Self {
+        Self { watcher, file, logs, started, warnings: Default::default() }
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        self.warnings.concat()
+    }
+
     /// Loads the settings, and if they are good has `put_in_force` replace the `current` ones.
     pub(super) fn reload(
         &mut self,
@@ -53,9 +61,9 @@ impl Reloader {
         }
     }
 
-    pub(super) fn log_new_warnings(&mut self, settings: &Settings) {
-        let current = warnings(settings, self.file.as_deref());
-        for warning in current.iter().filter(|warning| !self.warnings.contains(warning)) {
+    pub(super) fn log_new_warnings(&mut self, settings: &Settings, of_cluster: Vec<String>) {
+        let (current, known) = ([warnings(settings, self.file.as_deref()), of_cluster], self.warnings());
+        for warning in current.iter().flatten().filter(|warning| !known.contains(warning)) {
             warn!("{warning}");
         }
         self.warnings = current;
@@ -86,7 +94,7 @@ impl Reloader {
         for key in &keys {
             warn!(key, "this change needs a restart");
         }
-        self.log_new_warnings(&settings);
+        self.log_new_warnings(&settings, self.warnings[1].clone());
         if owns_process {
             systemd::ready("serving");
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::error::Cause;
 use crate::auth::Rules;
 use crate::bridge;
-use crate::config::{self, Config, ConfigError, Startup};
+use crate::config::{self, Config, ConfigError, Digests, Startup};
 use crate::shard::{Listener, Listeners, Settings};
 use crate::transport::{ServerTls, TlsFiles, TlsRules};
 
@@ -29,9 +29,12 @@ pub(crate) fn prepare(config: Config, running: Option<(&Settings, &Startup)>) ->
         }
         _ => previous.and_then(|previous| previous.https.clone()),
     };
-    let remotes = bridge::load_files(&config)?;
+    let (remotes, is_node) = (bridge::load_files(&config)?, started.cluster.is_on());
     let mut settings = Settings::new(config, rules, listeners, https);
     settings.remotes = remotes;
+    if is_node {
+        settings.digests = Digests::of(&settings.config)?;
+    }
     Ok(settings)
 }
 

@@ -45,7 +45,7 @@ mod pass;
 
 pub(crate) use admission::{Handoff, address_group};
 
-pub(crate) use connection::Action;
+pub(crate) use connection::{Action, RelayRequest};
 pub(crate) use context::{
     ByCode, ConnectionId, Counters, DisconnectRecord, Histogram, Listener, ListenerId, Listeners, Settings,
     SharedCounters, Slot, TICK,

@@ -181,7 +181,8 @@ impl Store {
     pub(super) fn log_failure(&mut self, error: &StoreError) {
         self.stats.failures.add(1);
         self.space.note_failure(error);
-        if self.schedule.quiet_until > self.clock.now() {
+        // The cluster says why this node has lost the store.
+        if self.schedule.quiet_until > self.clock.now() || matches!(error, StoreError::Replaced(_)) {
             return;
         }
         self.schedule.quiet_until = self.clock.now() + FAILURE_LOG_GAP;

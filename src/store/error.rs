@@ -53,6 +53,8 @@ pub(crate) enum StoreError {
     Damaged(String),
     #[error("the store has a newer format")]
     Newer,
+    #[error("this node no longer has the cluster's store: {0}")]
+    Replaced(io::Error),
     #[error(
         "the copy needs {} free in persistence.dir, which has {}; free some space, or stop the broker and copy the file",
         ByteSize(*.needed),

@@ -1,10 +1,15 @@
 //! Opens the store in its folder, and starts an empty one where that is damaged.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::checkpoint::Checkpoint;
+use super::disk::Volume;
 use super::disk::folder::{CHECKPOINT, Folder};
+use super::engine::Standby;
 use super::error::{OpenError, StoreError};
+use super::format::VERSION;
+use super::log::Replication;
 use super::recover::{Found, Opened};
 use crate::config::StoreFolder;
 use crate::mesh::store::Recovered;
@@ -43,6 +48,28 @@ pub(crate) fn open(
     })?;
     folder.note_checked();
     Ok(opened)
+}
+
+/// Locks the folder of a node's copy of a cluster's store. Says too whether every page of it should be checked.
+pub(crate) fn open_copy(dir: &Path, now: Time) -> Result<(Arc<dyn Volume>, bool), OpenError> {
+    let folder = Folder::lock(dir, now.wall / 1000)?;
+    let unusable = |cause| OpenError::Unusable { path: dir.join(CHECKPOINT), cause };
+    let files = folder.files(None, Checkpoint::create).map_err(unusable)?;
+    let check_every_page = files.need_check().unwrap_or(true);
+    folder.suspect_on_panic();
+    folder.note_checked();
+    Ok((Arc::new(files), check_every_page))
+}
+
+/// Makes a store of a standby that has passed its own fence.
+pub(crate) fn take_over(
+    standby: Standby,
+    replication: Box<dyn Replication>,
+    realms: &Realms,
+    now: Time,
+) -> Result<(Opened, Recovered), StoreError> {
+    let (storage, log) = standby.promote(replication)?;
+    Found::of(storage, log, VERSION, now)?.restore(realms)
 }
 
 /// As [`open`], but a damaged checkpoint is an error.

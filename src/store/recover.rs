@@ -57,7 +57,11 @@ struct FoundSession {
 
 impl Found {
     pub fn read(volume: Arc<dyn Volume>, check_every_page: bool, now: Time) -> Result<Self> {
-        let (mut storage, log, version) = engine::read(volume, check_every_page)?;
+        let (storage, log, version) = engine::read(volume, check_every_page)?;
+        Self::of(storage, log, version, now)
+    }
+
+    pub fn of(mut storage: Storage, log: FoundLog, version: u64, now: Time) -> Result<Self> {
         let state = match storage.get(Table::Meta, State::KEY)? {
             Some(row) if version == 1 => State::decode_format_1(&row)?,
             Some(row) => State::decode(&row)?,

@@ -64,6 +64,16 @@ pub(crate) struct ClientOptions<'a> {
     pub websocket_path: Option<&'a str>,
 }
 
+/// What another node of a cluster has found out about a client, whose socket and layers it keeps.
+#[derive(Clone, Debug)]
+pub(crate) struct Relayed {
+    pub node: Box<str>,
+    /// As [`Layers::name`].
+    pub transport: &'static str,
+    /// The common name and the subject of its certificate, if it has shown one.
+    pub certificate: Option<(Option<String>, Option<String>)>,
+}
+
 /// Everything between a socket and MQTT. It holds bytes only while a header or a TLS record is incomplete.
 pub(crate) struct Layers {
     side: Side,
@@ -76,6 +86,7 @@ pub(crate) struct Layers {
     proxied_address: Option<SocketAddr>,
     /// The common name in a certificate that the proxy has verified.
     proxied_name: Option<Box<str>>,
+    relayed: Option<Box<Relayed>>,
     tls: Option<Box<Tls>>,
     records: Records,
     websocket: Option<WebSocket>,
@@ -92,6 +103,20 @@ impl Layers {
             websocket: options.websocket.then(|| WebSocket::server(options.origins, limit)),
             ..Self::bare(Side::Server)
         }
+    }
+
+    /// They pass bytes unchanged.
+    pub(crate) fn of_relayed(relayed: Relayed) -> Self {
+        Self { relayed: Some(Box::new(relayed)), ..Self::bare(Side::Server) }
+    }
+
+    /// The node that has the socket, if that is another.
+    pub(crate) fn relayed_by(&self) -> Option<&str> {
+        self.relayed.as_ref().map(|relayed| &*relayed.node)
+    }
+
+    fn relayed_certificate(&self) -> Option<&(Option<String>, Option<String>)> {
+        self.relayed.as_ref()?.certificate.as_ref()
     }
 
     /// Fails only for a host that cannot be a TLS server's name.
@@ -116,6 +141,7 @@ impl Layers {
             proxy: None,
             proxied_address: None,
             proxied_name: None,
+            relayed: None,
             tls: None,
             records: Records::default(),
             websocket: None,
@@ -295,7 +321,7 @@ impl Layers {
 
     /// Whether bytes pass unchanged from now on, so that the layers can be dropped.
     pub(crate) fn is_transparent(&self) -> bool {
-        self.proxy.is_none() && self.tls.is_none() && self.websocket.is_none()
+        self.proxy.is_none() && self.tls.is_none() && self.websocket.is_none() && self.relayed.is_none()
     }
 
     /// The client's address according to the PROXY header.
@@ -310,18 +336,21 @@ impl Layers {
 
     /// The common name in the peer's verified certificate.
     pub(crate) fn certificate_name(&self) -> Option<String> {
-        let proxied = self.proxied_name.as_deref().map(str::to_owned);
+        let proxied = self.proxied_name.as_deref().map(str::to_owned).or_else(|| self.relayed_certificate()?.0.clone());
         proxied.or_else(|| self.tls.as_ref().filter(|_| !self.failed)?.peer_certificate()?.common_name())
     }
 
     /// Its whole subject, as OpenSSL writes it for RFC 2253.
     pub(crate) fn certificate_subject(&self) -> Option<String> {
-        self.tls.as_ref().filter(|_| !self.failed)?.peer_certificate()?.distinguished_name()
+        let relayed = self.relayed_certificate().and_then(|(_, subject)| subject.clone());
+        relayed.or_else(|| self.tls.as_ref().filter(|_| !self.failed)?.peer_certificate()?.distinguished_name())
     }
 
     pub(crate) fn has_client_certificate(&self) -> bool {
         !self.failed
-            && (self.proxied_name.is_some() || self.tls.as_ref().is_some_and(|tls| !tls.peer_chain().is_empty()))
+            && (self.proxied_name.is_some()
+                || self.relayed_certificate().is_some()
+                || self.tls.as_ref().is_some_and(|tls| !tls.peer_chain().is_empty()))
     }
 
     /// Whether newly loaded settings revoke the client's certificate. No signature is checked, so a reload can ask this
@@ -332,7 +361,7 @@ impl Layers {
 
     pub(crate) fn name(&self) -> &'static str {
         match (self.tls.is_some(), self.websocket.is_some()) {
-            (false, false) => "tcp",
+            (false, false) => self.relayed.as_ref().map_or("tcp", |relayed| relayed.transport),
             (true, false) => "tls",
             (false, true) => "ws",
             (true, true) => "wss",

@@ -16,7 +16,7 @@ mod websocket;
 pub(crate) use address::{BrokerUrl, scheme};
 pub(crate) use detect::misdirected;
 pub(crate) use error::TransportError;
-pub(crate) use layers::{ClientOptions, Layers, ServerOptions};
+pub(crate) use layers::{ClientOptions, Layers, Relayed, ServerOptions};
 pub(crate) use proxy::ProxyRules;
 pub(crate) use tls::{
     ClientTls, ClientTlsBase, ClientTlsOptions, Passphrase, ServerTls, TlsFileError, TlsFiles, TlsRules, TlsVersion,

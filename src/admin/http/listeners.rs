@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::Router;
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::runtime::Handle;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::{AbortHandle, JoinSet};
 
 use super::connection::{Caller, Endpoint};
 use super::stream::TimedStream;
@@ -52,17 +52,20 @@ impl Listeners {
         self.tcp.iter().filter_map(|listener| listener.local_addr().ok()).collect()
     }
 
-    /// They accept connections until the result is dropped.
-    pub(crate) fn serve(self, router: Router, hub: Arc<Hub>, runtime: &Handle) -> io::Result<JoinSet<()>> {
+    /// They accept connections until the result is dropped, which also closes those that are open.
+    pub(crate) fn serve(&self, router: Router, hub: Arc<Hub>, runtime: &Handle) -> io::Result<JoinSet<()>> {
         let (_context, mut tasks) = (runtime.enter(), JoinSet::new());
         let endpoint = Endpoint { hub: Some(hub), router, tls: self.tls };
-        for listener in self.tcp {
+        for listener in &self.tcp {
             listener.set_nonblocking(true)?;
-            tasks.spawn(Listener::Tcp(TcpListener::from_std(listener)?).run(endpoint.clone()));
+            tasks.spawn(Listener::Tcp(TcpListener::from_std(listener.try_clone()?)?).run(endpoint.clone()));
         }
-        if let Some(listener) = self.local {
+        if let Some(listener) = &self.local {
             listener.set_nonblocking(true)?;
-            tasks.spawn(Listener::Local(UnixListener::from_std(listener)?).run(Endpoint { tls: false, ..endpoint }));
+            tasks.spawn(
+                Listener::Local(UnixListener::from_std(listener.try_clone()?)?)
+                    .run(Endpoint { tls: false, ..endpoint }),
+            );
         }
         Ok(tasks)
     }
@@ -82,7 +85,8 @@ enum Listener {
 
 impl Listener {
     async fn run(self, endpoint: Endpoint) {
-        let mut open = VecDeque::<(JoinHandle<()>, Arc<Caller>)>::new();
+        let mut open = VecDeque::<(AbortHandle, Arc<Caller>)>::new();
+        let mut tasks = JoinSet::new();
         loop {
             // An aborted task keeps its socket until the scheduler has come round to it.
             tokio::task::yield_now().await;
@@ -95,6 +99,7 @@ impl Listener {
                     continue;
                 }
             };
+            while tasks.try_join_next().is_some() {}
             open.retain(|(task, _)| !task.is_finished());
             if open.len() == MAX_CONNECTIONS {
                 // Refusing the newcomer instead would let idle connections shut out a health check.
@@ -102,7 +107,7 @@ impl Listener {
                 open[oldest].0.abort();
                 open.remove(oldest);
             }
-            open.push_back((tokio::spawn(endpoint.clone().serve(socket, caller.clone())), caller));
+            open.push_back((tasks.spawn(endpoint.clone().serve(socket, caller.clone())), caller));
         }
     }
 

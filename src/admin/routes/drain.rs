@@ -7,6 +7,7 @@ use tracing::info;
 use super::api::Api;
 use crate::admin::http::reply::{Answer, Refusal, ok};
 use crate::admin::http::request::Query;
+use crate::cluster::boot_clock;
 use crate::server::ShardCommand;
 use crate::time::Millis;
 
@@ -15,6 +16,9 @@ const MAX_SECONDS: f64 = 86_400.0;
 
 impl Api {
     pub(super) async fn readiness(&self) -> Answer {
+        if let Some(why) = self.hub.cluster.as_ref().and_then(|roster| roster.why_not_ready(boot_clock())) {
+            return Err(Refusal::unavailable(why));
+        }
         match self.left_to_drain().await? {
             None => ok(json!({ "ready": true })),
             Some(_) => Err(Refusal::unavailable("the broker is draining; `rusquitto ctl drain --cancel` ends that")),
@@ -35,6 +39,9 @@ impl Api {
     }
 
     async fn set_drain(&self, over: Option<Millis>) -> Answer {
+        if let Some(roster) = &self.hub.cluster {
+            roster.change_status(|status| status.is_draining = over.is_some());
+        }
         self.peers.ask_all(|reply| ShardCommand::SetDrain(over, reply)).await?;
         self.drain_progress().await
     }

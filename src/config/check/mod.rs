@@ -6,6 +6,7 @@ mod remotes;
 
 use std::collections::HashSet;
 
+use super::parse::cluster_values::NatsUrl;
 use super::parse::quoted;
 use super::schema::{Auth, Config, Http, MAX_NAME};
 use conflict::{Conflict, conflict};
@@ -22,9 +23,40 @@ pub(super) fn check(config: &Config) -> Result<(), Conflict> {
         login_service(&table, auth)?;
     }
     tokens(&config.http)?;
+    cluster(config)?;
     if config.startup.logging.file == config.startup.logging.error_file {
         let keys = ["logging.error_file", "logging.file"];
         return conflict(&keys, "logging.file and logging.error_file are the same", "give each a name of its own");
+    }
+    Ok(())
+}
+
+fn cluster(Config { startup, persistence, .. }: &Config) -> Result<(), Conflict> {
+    let (cluster, folder) = (&startup.cluster, &startup.persistence);
+    if !cluster.is_on() {
+        return Ok(());
+    }
+    let unfit = [
+        (
+            persistence.snapshot_interval.is_some(),
+            "persistence.snapshot_interval",
+            "set it to 0: a cluster commits first",
+        ),
+        (folder.import.is_some(), "persistence.import", "leave it out, and run `rusquitto import` once"),
+        (folder.reset_file.is_some(), "persistence.reset_file", "leave it out; a new cluster.name starts afresh"),
+    ];
+    if let Some((_, key, remedy)) = unfit.into_iter().find(|(is_set, ..)| *is_set) {
+        return conflict(&[key, "cluster.nats"], format!("{key} cannot be used in a cluster"), remedy);
+    }
+    if cluster.cert_file.is_some() != cluster.key_file.is_some() {
+        let keys = ["cluster.cert_file", "cluster.key_file"];
+        return conflict(&keys, "[cluster] has only one of cert_file and key_file", "give both");
+    }
+    let [first, others @ ..] = &cluster.nats[..] else { return Ok(()) };
+    let login = |url: &NatsUrl| (url.expose().username().to_owned(), url.expose().password().map(str::to_owned));
+    if others.iter().any(|url| login(url) != login(first) && !url.expose().username().is_empty()) {
+        let remedy = "give the login in the first URL, where it counts for all";
+        return conflict(&["cluster.nats"], "the URLs of cluster.nats have different logins", remedy);
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Reads TOML and overrides into typed fields, and says where a bad value came from. It knows no particular key.
 
+pub(super) mod cluster_values;
 mod node;
 mod outline;
 pub(super) mod remote_values;

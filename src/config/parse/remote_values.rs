@@ -30,6 +30,12 @@ impl HttpUrl {
         &self.0
     }
 
+    pub(crate) fn with_path(&self, path: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(path);
+        Self(url)
+    }
+
     pub(crate) fn uses_tls(&self) -> bool {
         self.0.scheme() == "https"
     }

@@ -24,7 +24,7 @@ pub(crate) use reloadable::{
 };
 pub(crate) use remotes::{Bridge, BridgeTopic, Direction, MAX_BATCH, Notifications, Webhook};
 pub(super) use remotes::{MAX_IN_FLIGHT, default_remote_client_id};
-pub(crate) use startup::{HttpListener, Io, LogFormat, LogOutputs, Placement, Startup, StoreFolder, Strategy};
+pub(crate) use startup::{Cluster, HttpListener, Io, LogFormat, LogOutputs, Placement, Startup, StoreFolder, Strategy};
 
 /// The broker's settings. A loaded one has passed every check, and its paths are resolved against its file.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -94,6 +94,16 @@ impl Config {
         realms.filter_map(Option::as_deref)
     }
 
+    /// A cluster has persistence, and its bridges have the same id on the other broker whichever node runs them.
+    pub(super) fn fit_to_cluster(&mut self) {
+        if self.startup.cluster.is_on() {
+            self.startup.persistence.enabled = true;
+            for bridge in &mut self.bridge {
+                bridge.client_id.get_or_insert_with(|| format!("{}.{}", self.startup.cluster.name, bridge.name));
+            }
+        }
+    }
+
     pub(super) fn outline() -> Outline {
         let mut outline = Outline::default();
         Self::default().describe(&mut outline);
@@ -118,6 +128,7 @@ impl Config {
             ("history", vec![&mut startup.history, history]),
             ("sys", vec![sys]),
             ("http", vec![&mut startup.http, http]),
+            ("cluster", vec![&mut startup.cluster]),
         ]
     }
 }

@@ -2,7 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
+use std::time::Duration;
 
+use crate::config::parse::cluster_values::*;
+use crate::config::parse::remote_values::{HttpUrl, name};
 use crate::config::parse::sections;
 use crate::config::parse::values::*;
 
@@ -106,6 +109,28 @@ startup! {
         bind: Vec<IpAddr> = vec![LOOPBACK] => addresses,
         port: u16 = 8083 => port,
         tls: bool = false => flag,
+    }
+
+    cluster: struct Cluster in "[cluster]" {
+        /// Empty without a cluster.
+        nats: Vec<NatsUrl> = Vec::new() => nats_urls,
+        name: String = "rusquitto".into() => cluster_name,
+        /// `None` is the host's name, with a number if another node has that.
+        node: Option<String> = None => name,
+        replicas: usize = 3 => |node| number(node, 1..=5_usize),
+        lease: Duration = Duration::from_secs(20) => lease,
+        credentials_file: Option<PathBuf> = None => path,
+        ca_file: Option<PathBuf> = None => path,
+        cert_file: Option<PathBuf> = None => path,
+        key_file: Option<PathBuf> = None => path,
+        /// The monitoring ports of the engine's servers, which alone tell whether they sync each write.
+        monitor: Vec<HttpUrl> = Vec::new() => monitor_urls,
+    }
+}
+
+impl Cluster {
+    pub(crate) fn is_on(&self) -> bool {
+        !self.nats.is_empty()
     }
 }
 

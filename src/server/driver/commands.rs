@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use super::relays::Arrival;
 use super::reply::Reply;
 use crate::auth::Answer;
 use crate::bridge::{BridgeFacts, LinkEvent, LinkId, Plan};
@@ -24,6 +25,8 @@ use crate::time::Millis;
 pub(crate) enum ShardCommand<Socket = OwnedFd> {
     /// A connection that moves here from another shard.
     Handoff(Socket, Handoff),
+    /// The same for one whose socket another node has, or such a one that is new.
+    Relayed(Box<Arrival>),
     /// The outcome of [`super::Logins::verify`].
     Verdict(ConnectionId, Answer),
     /// The outcome of [`super::Sockets::call_out`].

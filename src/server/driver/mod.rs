@@ -9,12 +9,13 @@ mod commands;
 mod footprint;
 mod host;
 mod peers;
+mod relays;
 mod reply;
 mod shard;
 mod store;
 mod watchdog;
 
-pub(crate) use channels::Channels;
+pub(crate) use channels::{Answers, Channels};
 pub(crate) use commands::{ShardCommand, StoreCommand};
 pub(crate) use host::{Clock, Faults, Logins, Sockets};
 pub(crate) use peers::Peers;

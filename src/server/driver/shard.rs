@@ -3,13 +3,17 @@
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::channels::Channels;
 use super::commands::ShardCommand;
 use super::host::{Clock, Faults, Logins, Sockets};
+use super::relays::Relays;
 use super::reply::Reply;
 use crate::bridge::Bridges;
+use crate::cluster::Roster;
 use crate::mesh::Wake;
 use crate::runtime::Next;
 use crate::shard::{Action, Gate, ListenerId, Shard, Slot, TICK};
@@ -26,6 +30,8 @@ pub(crate) struct ShardDriver<Pending> {
     index: usize,
     /// The logins being checked.
     logins: HashMap<Slot, Pending>,
+    /// `None` without a cluster.
+    relays: Option<Box<Relays>>,
     bridges: Bridges,
     /// Whoever has changed the bridges, and waits for their subscriptions until that time.
     bridges_awaited: Option<(Gate, Millis, Reply<()>)>,
@@ -49,6 +55,7 @@ impl<Pending> ShardDriver<Pending> {
             index: shard.mesh().me().index(),
             shard,
             logins: HashMap::new(),
+            relays: None,
             bridges: Bridges::default(),
             bridges_awaited: None,
             pass_began: Duration::from_millis(now.steady),
@@ -59,6 +66,11 @@ impl<Pending> ShardDriver<Pending> {
             behind: false,
             stopping: false,
         }
+    }
+
+    /// For a node of a cluster. `waker` brings on a pass.
+    pub fn join_cluster(&mut self, roster: Arc<Roster>, waker: Waker) {
+        self.relays = Some(Box::new(Relays::new(roster, &mut self.shard, waker)));
     }
 
     /// `steady` is the time on the steady clock, as finely as the host has it.
@@ -121,14 +133,21 @@ impl<Pending> ShardDriver<Pending> {
         if self.pass_began >= self.next_tick {
             self.tick(host);
         }
-        let bridges_due = if self.bridges.is_unused() {
+        if let Some(relays) = &mut self.relays {
+            relays.work(&mut self.shard);
+        }
+        let mut next_due = if self.bridges.is_unused() {
             self.shard.work();
             NEVER
         } else {
             self.work_with_bridges(host)
         };
-        while let Some(action) = self.shard.poll_action() {
-            self.act(host, action);
+        if self.relays.is_none() {
+            while let Some(action) = self.shard.poll_action() {
+                self.act(host, action);
+            }
+        } else if self.act_with_relays(channels, host) {
+            next_due = 0;
         }
         self.shard.handle_actions_taken(|| host.steady());
         channels.links.send(self.shard.mesh(), self.stopping, host);
@@ -136,10 +155,31 @@ impl<Pending> ShardDriver<Pending> {
             return Next::Stop;
         }
         let next = if channels.links.has_incoming(self.shard.mesh()) { 0 } else { self.shard.next_pass() };
-        let next = next.min(bridges_due);
+        let next = next.min(next_due);
         self.behind = next <= self.now;
         let until_tick = self.next_tick.saturating_sub(self.pass_began);
         Next::Wait(Duration::from_millis(next.saturating_sub(self.now)).min(until_tick))
+    }
+
+    /// Says whether they need another pass.
+    #[inline(never)]
+    fn act_with_relays<H>(&mut self, channels: &Channels<impl Wake, H::Socket>, host: &mut H) -> bool
+    where
+        H: Sockets + Logins<Pending = Pending>,
+    {
+        let mut relays = self.relays.take().expect("it is a node of a cluster");
+        while let Some(action) = self.shard.poll_action() {
+            if let Action::Close { slot, .. } = &action {
+                self.logins.remove(slot);
+            }
+            if let Some(action) = relays.act(&mut self.shard, action) {
+                self.act(host, action);
+            }
+        }
+        for (shard, arrival) in relays.take_departures() {
+            channels.post(shard, ShardCommand::Relayed(Box::new(arrival)));
+        }
+        self.relays.insert(relays).has_work()
     }
 
     /// Says when they next need a pass.
@@ -168,7 +208,8 @@ impl<Pending> ShardDriver<Pending> {
         self.shard.do_housekeeping();
     }
 
-    fn run_commands<H: Sockets + Faults>(&mut self, channels: &Channels<impl Wake, H::Socket>, host: &mut H) {
+    /// Nothing that they do leaves the shard before [`Self::end_pass`], but for their answers.
+    pub fn run_commands<H: Sockets + Faults>(&mut self, channels: &Channels<impl Wake, H::Socket>, host: &mut H) {
         for _ in 0..COMMANDS_PER_PASS {
             if host.delays_command() {
                 return;
@@ -182,6 +223,9 @@ impl<Pending> ShardDriver<Pending> {
         let shard = &mut self.shard;
         match command {
             ShardCommand::Handoff(socket, handoff) => host.adopt(shard.handle_handoff(handoff), socket),
+            ShardCommand::Relayed(arrival) => {
+                self.relays.as_mut().expect("only a cluster relays").handle_arrival(shard, *arrival);
+            }
             ShardCommand::Verdict(id, verdict) => {
                 if shard.handle_verdict(id, verdict) {
                     self.logins.remove(&id.slot());

@@ -1,10 +1,11 @@
 //! The real host: a thread for each shard and one for the store.
 
+mod server;
 mod shard;
 mod start;
 mod store;
 
-pub(crate) use start::Broker;
+pub(crate) use server::Server;
 
 /// A dead peer would hang the rest. The binary aborts on any panic, but a program that embeds the broker may unwind.
 struct AbortOnPanic;

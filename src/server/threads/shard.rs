@@ -9,9 +9,10 @@ use socket2::SockRef;
 
 use crate::auth::{Credentials, Pending, Rules};
 use crate::bridge::{Call, LinkId};
+use crate::cluster::{Lease, Standing, boot_clock};
 use crate::mesh::LinkFaults;
 use crate::message::Message;
-use crate::runtime::{Event, Io, Next, Outgoing, Service};
+use crate::runtime::{Event, Io, Next, Outgoing, Service, Waker};
 use crate::server::driver::{Clock, Faults, Logins, ShardCommand, ShardDriver, Sockets};
 use crate::server::hub::Hub;
 use crate::shard::{ConnectionId, ListenerId, Shard, Slot};
@@ -20,16 +21,39 @@ use crate::time::Time;
 /// What a client on a Unix socket counts as: one on this machine.
 const UNIX_PEER: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
+const DOUBT_POLL: Duration = Duration::from_millis(5);
+
 pub(super) struct ShardThread {
     hub: Arc<Hub>,
     index: usize,
     driver: ShardDriver<Pending>,
+    lease: Option<Arc<Lease>>,
     _guard: super::AbortOnPanic,
 }
 
 impl ShardThread {
-    pub fn new(hub: Arc<Hub>, index: usize, shard: Shard) -> Self {
-        Self { driver: ShardDriver::new(shard, hub.now()), hub, index, _guard: super::AbortOnPanic }
+    pub fn new(hub: Arc<Hub>, index: usize, shard: Shard, waker: Waker) -> Self {
+        let mut driver = ShardDriver::new(shard, hub.now());
+        if let Some(roster) = &hub.cluster {
+            driver.join_cluster(roster.clone(), Arc::new(waker).into());
+        }
+        Self { driver, lease: hub.lease.clone(), hub, index, _guard: super::AbortOnPanic }
+    }
+
+    /// Waits until this node is sure to be the owner, and says whether it is. All that the pass has read came before
+    /// that, so it may be answered.
+    #[inline(never)]
+    fn is_still_owner(&mut self, io: &mut Io) -> bool {
+        loop {
+            match self.lease.as_ref().map_or(Standing::Sure, |lease| lease.standing(boot_clock())) {
+                Standing::Sure => return true,
+                Standing::Over => return false,
+                Standing::InDoubt => {
+                    self.driver.run_commands(&self.hub.channels, &mut Host { io, hub: &self.hub, index: self.index });
+                    std::thread::sleep(DOUBT_POLL);
+                }
+            }
+        }
     }
 }
 
@@ -62,6 +86,9 @@ impl Service for ShardThread {
 
     #[inline]
     fn end_pass(&mut self, io: &mut Io) -> Next {
+        if self.lease.is_some() && !self.is_still_owner(io) {
+            return Next::Stop;
+        }
         self.driver.end_pass(&self.hub.channels, &mut Host { io, hub: &self.hub, index: self.index })
     }
 

@@ -15,8 +15,8 @@ pub(super) enum Handshake {
         permit: Option<LoginPermit>,
         answerable: bool,
     },
-    /// Its CONNECT asks for what it cannot have.
-    Unacceptable(ConnectRequest),
+    /// Its CONNECT asks for what it cannot have, or another node is to answer it.
+    NotForHere(ConnectRequest),
     /// The shard of its address is being asked about the rate of connections.
     AskingRate {
         request: ConnectRequest,
@@ -66,7 +66,7 @@ impl Handshake {
     pub fn request(&self) -> Option<&ConnectRequest> {
         match self {
             Self::Reading { .. } => None,
-            Self::Unacceptable(request)
+            Self::NotForHere(request)
             | Self::AskingRate { request, .. }
             | Self::Verifying { request, .. }
             | Self::Challenged { request, .. } => Some(request),

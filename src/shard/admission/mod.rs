@@ -27,7 +27,7 @@ use crate::auth::{Credentials, Identity};
 
 pub(crate) use addresses::{address_group, count_address, release_address};
 pub(crate) use handshake::{Handoff, Login};
-pub(crate) use rules::{Applicant, check_login};
+pub(crate) use rules::{Applicant, check_listener, check_login};
 pub(crate) use steps::Progress;
 pub(crate) use takeovers::Takeovers;
 

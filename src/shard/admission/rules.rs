@@ -74,18 +74,24 @@ pub(crate) fn check_login(
     connection: Option<&Connection>,
 ) -> Result<(), DisconnectReason> {
     if let Some(connection) = connection {
-        check_listener(settings, identity, connection)?;
+        check_listener(settings, Some(identity), connection)?;
     }
     if settings.rules.still_allows(identity) { Ok(()) } else { Err(DisconnectReason::LoginWithdrawn) }
 }
 
-fn check_listener(settings: &Settings, identity: &Identity, connection: &Connection) -> Result<(), DisconnectReason> {
+pub(crate) fn check_listener(
+    settings: &Settings,
+    identity: Option<&Identity>,
+    connection: &Connection,
+) -> Result<(), DisconnectReason> {
     let (earlier, version) = (connection.listener(), connection.negotiated.version);
     let listener = settings.listeners.get(earlier.id);
     let Some(listener) = listener.filter(|it| it.continues(earlier) && it.config.protocols.contains(&version)) else {
         return Err(DisconnectReason::ListenerChanged);
     };
-    if identity.is_by_certificate() && listener.config.certificate_name() != earlier.config.certificate_name() {
+    if identity.is_some_and(Identity::is_by_certificate)
+        && listener.config.certificate_name() != earlier.config.certificate_name()
+    {
         Err(DisconnectReason::LoginWithdrawn)
     } else if connection.layers().zip(listener.tls.as_ref()).is_some_and(|(layers, tls)| layers.is_revoked_by(tls)) {
         Err(DisconnectReason::Revoked)

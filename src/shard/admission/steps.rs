@@ -33,6 +33,8 @@ pub(crate) enum Progress {
     Refused(DisconnectReason),
     /// [`Admission::settle`] is next.
     LoggedIn(ClientKey),
+    /// Its CONNECT is unread, and for another node.
+    ToRelay,
 }
 
 impl Admission {
@@ -113,6 +115,12 @@ impl Admission {
         if client != peer {
             connection.set_address(SocketAddr::new(client, 0));
         }
+        if cx.relays {
+            let (client_id, username) = (connect.client_id.into(), connect.username.map(Box::from));
+            let request = ConnectRequest { body: Arc::default(), client_id, username, auth_data: Box::default() };
+            self.handshakes.insert(connection.id.slot(), Handshake::NotForHere(request));
+            return Ok(Some((0, Progress::ToRelay)));
+        }
         let negotiated = connection.negotiate(&connect, &config.limits);
         let method = connection.negotiated.auth_method;
         let credentials = Box::new(Credentials {
@@ -155,7 +163,7 @@ impl Admission {
         request: ConnectRequest,
         reason: DisconnectReason,
     ) -> Progress {
-        self.handshakes.insert(connection.id.slot(), Handshake::Unacceptable(request));
+        self.handshakes.insert(connection.id.slot(), Handshake::NotForHere(request));
         Progress::Refused(reason)
     }
 
@@ -285,7 +293,11 @@ impl Admission {
         let next = match cx.home_of(login.key) {
             _ if login.forwarded => None,
             home if home != cx.mesh.me() => Some(home),
-            _ => self.placement.forward(cx, login.key, is_known).inspect(|_| login.forwarded = true),
+            // A will that waits for the client of a lost node has to be at its home.
+            _ => self
+                .placement
+                .forward(cx, login.key, is_known || connections[slot].relayed_by().is_some())
+                .inspect(|_| login.forwarded = true),
         };
         let Some(shard) = next else { return Some(login.clone()) };
         connections.send_away(slot, shard);

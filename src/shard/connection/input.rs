@@ -99,8 +99,7 @@ pub(crate) fn handle_ended(handler: &mut impl PacketHandler, slot: Slot, error: 
         Some(error) => DisconnectReason::Transport(Box::new(error)),
         None => error.map_or(DisconnectReason::Hangup, DisconnectReason::Broken),
     };
-    end_input(handler, slot, reason);
-    after_input(handler, slot);
+    end_for(handler, slot, reason);
 }
 
 /// Writes the replies whose gates have opened, and reads the connections whose holds are over. Says whether any was.
@@ -140,6 +139,12 @@ fn release_replies(handler: &mut impl PacketHandler) {
         more
     });
     handler.parts().1.gated.append(&mut gated);
+}
+
+/// The connection is to be closed once all that it has sent is dealt with.
+pub(crate) fn end_for(handler: &mut impl PacketHandler, slot: Slot, reason: DisconnectReason) {
+    end_input(handler, slot, reason);
+    after_input(handler, slot);
 }
 
 fn end_input(handler: &mut impl PacketHandler, slot: Slot, reason: DisconnectReason) {
@@ -300,7 +305,7 @@ fn read_packet(handler: &mut impl PacketHandler, slot: Slot, bytes: &[u8]) -> Re
         _ if connection.hold.is_some() => return Ok(0),
         Phase::Connected(id) => id,
         Phase::Opening => return handler.handle_connect(slot, bytes),
-        Phase::Leaving { .. } | Phase::Closed => return Ok(0),
+        Phase::Leaving { .. } | Phase::Relaying | Phase::Closed => return Ok(0),
     };
     let Some(header) = Header::parse(bytes)? else { return Ok(0) };
     let limit = cx.settings.max_packet_size;
@@ -321,7 +326,9 @@ fn read_packet(handler: &mut impl PacketHandler, slot: Slot, bytes: &[u8]) -> Re
 fn after_input(handler: &mut impl PacketHandler, slot: Slot) {
     let connections = handler.parts().1;
     let connection = &mut connections.sockets[slot.0 as usize];
-    if let Some(reason) = &connection.input_end {
+    if connection.is_relaying() {
+        connections.relaying.push_back(connection.id);
+    } else if let Some(reason) = &connection.input_end {
         let is_done = match connection.hold {
             // A client that has only closed its sending side still gets its replies.
             None => connection.replies.is_none() || !matches!(**reason, DisconnectReason::Hangup),

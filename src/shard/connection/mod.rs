@@ -12,6 +12,7 @@ mod local;
 mod meter;
 mod mount;
 mod output;
+mod relay;
 mod replies;
 mod state;
 mod waiting;
@@ -26,10 +27,11 @@ pub(crate) use local::LocalEvent;
 pub(crate) use meter::Pause;
 use output::Outbox;
 pub(crate) use output::{Action, Turn};
+pub(crate) use relay::RelayRequest;
 use slab::Slab;
 pub(crate) use state::Connection;
 use state::Phase;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 pub(crate) use waiting::Hold;
@@ -48,6 +50,8 @@ pub(crate) struct Connections {
     outbox: Outbox,
     /// Those whose replies wait for the store or for the other shards.
     gated: Vec<ConnectionId>,
+    /// Those that are relayed to another node, and have input or room for output.
+    relaying: VecDeque<ConnectionId>,
     /// Working space: decrypted input, and properties or replies on their way out.
     plain: Vec<u8>,
     scratch: Vec<u8>,

@@ -177,6 +177,9 @@ impl Connections {
         if connection.has_output() || connection.session().is_some_and(has_backlog) {
             self.outbox.mark(connection);
         }
+        if connection.is_relaying() {
+            self.relaying.push_back(connection.id);
+        }
     }
 
     /// The next connection that has something for the host in this pass.
@@ -198,7 +201,7 @@ impl Connections {
                     (connection.phase, connection.dirty) = (Phase::Leaving { to, told: true }, false);
                     Action::Detach { slot }
                 }
-                Phase::Opening | Phase::Connected(_) if !connection.sending => {
+                Phase::Opening | Phase::Connected(_) | Phase::Relaying if !connection.sending => {
                     return Some(Turn::Write(slot, connection.session()));
                 }
                 _ => {

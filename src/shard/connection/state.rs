@@ -76,6 +76,8 @@ pub(super) enum Phase {
         told: bool,
     },
     Connected(SessionId),
+    /// Its plain bytes pass to and from another node. It is on hold all the time, and the host empties its input.
+    Relaying,
     /// Its last bytes are yet to be handed to the host.
     Closed,
 }
@@ -245,7 +247,7 @@ impl Connection {
 
     pub fn transport(&self) -> &'static str {
         match self.layers().map_or("tcp", Layers::name) {
-            "tcp" if self.listener.config.url.port().is_none() => "unix",
+            "tcp" if self.relayed_by().is_none() && self.listener.config.url.port().is_none() => "unix",
             name => name,
         }
     }

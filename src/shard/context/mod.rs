@@ -56,6 +56,8 @@ pub(crate) struct Context {
     /// The work done in all passes. A packet or a delivery is about one unit.
     pub spent: u64,
     pub stopping: bool,
+    /// Another node of the cluster has the sessions, so every client is relayed there.
+    pub relays: bool,
 }
 
 /// What a reply waits for.
@@ -100,6 +102,7 @@ impl Context {
             largest_stored: u64::MAX,
             spent: 0,
             stopping: false,
+            relays: false,
         };
         cx.reconsider_notes();
         cx

@@ -108,6 +108,12 @@ pub(crate) enum DisconnectReason {
     Draining,
     #[error("the broker is shutting down")]
     Shutdown,
+    #[error("the node that had its socket has died, frozen or been cut off")]
+    NodeLost,
+    #[error("the cluster cannot serve it at the moment: {0}")]
+    NoOwner(&'static str),
+    #[error("the node that owns the store has no listener with the same policy, mount point and rules for client ids")]
+    NoSuchListener,
 }
 
 fn goodbye(reason: ReasonCode) -> String {
@@ -126,6 +132,7 @@ impl DisconnectReason {
             | Self::Broken(_)
             | Self::Transport(_)
             | Self::Misdirected(_)
+            | Self::NodeLost
             | Self::ConnectTimeout => return None,
             Self::KeepAlive(_) => ReasonCode::KEEP_ALIVE_TIMEOUT,
             Self::Malformed(error) => error.reason(),
@@ -158,6 +165,7 @@ impl DisconnectReason {
             Self::Shed => ReasonCode::SERVER_BUSY,
             // Clients take "use another server" as final, and these are to come back through their load balancer.
             Self::Draining | Self::Shutdown => ReasonCode::SERVER_SHUTTING_DOWN,
+            Self::NoOwner(_) | Self::NoSuchListener => ReasonCode::SERVER_UNAVAILABLE,
         })
     }
 
@@ -196,6 +204,8 @@ impl DisconnectReason {
                 | Self::LimitExceeded(_)
                 | Self::Draining
                 | Self::Shutdown
+                | Self::NoOwner(_)
+                | Self::NoSuchListener
         )
     }
 
@@ -212,7 +222,7 @@ impl DisconnectReason {
         match self {
             Self::Goodbye(reason) => !reason.is_failure(),
             Self::Hangup | Self::Broken(_) | Self::RealmEnded | Self::Kicked | Self::Forgotten => true,
-            Self::Draining | Self::Shutdown => true,
+            Self::Draining | Self::Shutdown | Self::NodeLost | Self::NoOwner(_) => true,
             _ => false,
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::listeners::Listeners;
 use crate::auth::Rules;
-use crate::config::{Config, RealmLimits, Secret};
+use crate::config::{Config, Digests, RealmLimits, Secret};
 use crate::realm::Realm;
 use crate::topic::Filter;
 use crate::transport::{ClientTls, ServerTls};
@@ -30,6 +30,8 @@ pub(crate) struct Settings {
     pub stamped: Vec<String>,
     /// By the name of a bridge or a webhook.
     pub remotes: BTreeMap<String, RemoteFiles>,
+    /// Only in a cluster.
+    pub digests: Digests,
     general: RealmLimits,
     overridden: BTreeMap<String, RealmLimits>,
 }
@@ -57,6 +59,7 @@ impl Settings {
         Self {
             stamped: filters.filter_map(|text| Some(Filter::parse(text).ok()?.pattern.to_owned())).collect(),
             remotes: BTreeMap::new(),
+            digests: Digests::default(),
             max_packet_size: size(limits.max_packet_size),
             max_connect_size: size(limits.max_connect_size),
             has_rates,

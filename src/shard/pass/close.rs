@@ -26,9 +26,10 @@ impl Shard {
         let discards_will = match why {
             DisconnectReason::Goodbye(reason) => reason == ReasonCode::SUCCESS,
             DisconnectReason::TakenOver(_) => self.cx.settings.config.server.will_on_takeover == WillOnTakeover::Never,
-            DisconnectReason::Draining => !self.cx.settings.config.server.will_on_shutdown,
+            DisconnectReason::Draining | DisconnectReason::Shutdown => !self.cx.settings.config.server.will_on_shutdown,
             _ => false,
         };
+        let defers_will = matches!(why, DisconnectReason::NodeLost);
         self.connections.disconnect(&mut self.cx, outlet, &why);
         if let Outlet::Socket(slot) = outlet
             && self.cx.observer.sees_packets()
@@ -40,10 +41,13 @@ impl Shard {
         session.detach(&mut self.cx);
         if let Outlet::Socket(slot) = outlet {
             self.admission.end_renewal(slot);
+            self.takeovers.release(self.connections[slot].id);
             release_address(&mut self.cx, &mut self.connections[slot], session.key);
         }
         if discards_will {
             self.discard_will_of(id);
+        } else if defers_will {
+            self.restored_wills.defer(&mut self.cx, &mut self.sessions[id]);
         }
         if self.sessions[id].expiry == 0 {
             self.remove_session(id, SessionEnd::WithConnection)

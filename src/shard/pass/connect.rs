@@ -67,7 +67,16 @@ impl Shard {
         match progress {
             Progress::Waiting => {}
             Progress::Refused(reason) => self.close(slot, reason),
+            Progress::ToRelay => self.begin_relaying(slot),
             Progress::LoggedIn(key) => match self.sessions.find_by_key(key).and_then(|id| self.sessions[id].outlet()) {
+                Some(Outlet::Socket(old)) if self.connections[old].relayed_by().is_some() => {
+                    self.takeovers.await_node(
+                        self.connections[old].id,
+                        self.connections[slot].id,
+                        key,
+                        self.cx.now.steady,
+                    );
+                }
                 Some(_) => self.takeovers.postpone(self.connections[slot].id, key),
                 None => self.admit(slot, key),
             },
@@ -129,7 +138,7 @@ impl Shard {
         applicant: Applicant<'_>,
     ) -> Result<(SessionId, bool), DisconnectReason> {
         self.cx.spent += CONNECT_COST;
-        if self.drain.is_some() && matches!(outlet, Outlet::Socket(_)) {
+        if self.drain.is_some() && self.connections.socket(Some(outlet)).is_some_and(|it| it.relayed_by().is_none()) {
             return Err(DisconnectReason::Draining);
         }
         let existing = self.sessions.find(&self.cx, applicant.identity.realm().id, applicant.client_id);
@@ -174,6 +183,7 @@ impl Shard {
                 transport = %socket.transport(),
                 resumed = resumed.then_some(true),
                 listener = self.connections.listener_name(outlet),
+                node = socket.relayed_by(),
                 "connected"
             );
         }

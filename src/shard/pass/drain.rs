@@ -1,7 +1,7 @@
 //! `ctl drain`: the shard takes no more clients, and disconnects those that it has at an even pace.
 
 use super::Shard;
-use crate::shard::connection::PacketHandler;
+use crate::shard::connection::{Connection, PacketHandler};
 use crate::shard::context::{ConnectionId, DisconnectReason};
 use crate::time::{Millis, NEVER};
 
@@ -27,8 +27,9 @@ impl Drain {
 impl Shard {
     /// Begins a drain that takes so long, in place of any under way. `None` lets clients in again.
     pub(crate) fn set_drain(&mut self, over: Option<Millis>) {
+        let is_own = |it: &&Connection| it.is_relaying() || (it.session().is_some() && it.relayed_by().is_none());
         self.drain = over.map(|over| {
-            let left = Vec::from_iter(self.connections.iter().filter(|it| it.session().is_some()).map(|it| it.id));
+            let left = Vec::from_iter(self.connections.iter().filter(is_own).map(|it| it.id));
             Drain { total: left.len() as u64, left, began: self.cx.now.steady, over }
         });
     }

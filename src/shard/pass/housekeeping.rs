@@ -38,6 +38,7 @@ impl Shard {
         (self.cx.settings, self.cx.generation) = (settings, self.cx.generation.wrapping_add(1));
         self.cx.reconsider_notes();
         self.sys.reconsider(self.cx.now.steady);
+        self.review_relaying();
         self.review_sessions();
     }
 

@@ -16,6 +16,7 @@ mod observe;
 mod operator;
 mod packets;
 mod publish;
+mod relay;
 mod shutdown;
 mod subscribe;
 
@@ -23,8 +24,8 @@ pub(crate) use local::LocalClient;
 
 use super::admission::{Admission, Takeovers};
 use super::connection::input;
-use super::connection::{Action, Connections, Turn};
-use super::context::{Context, Outlet, SessionId, Settings, SharedCounters, Slot};
+use super::connection::{Action, Connections, PacketHandler, Turn};
+use super::context::{Context, DisconnectReason, Outlet, SessionId, Settings, SharedCounters, Slot};
 use super::deliver::{Courier, Queues};
 use super::publish::{Checker, Publisher, RestoredWills, RetainedMessages, SysFigures};
 use super::session::{DisconnectHistory, Sessions};
@@ -156,6 +157,9 @@ impl Shard {
     /// Does a bounded amount of what the pass's events have made possible.
     pub(crate) fn work(&mut self) {
         self.read_mesh();
+        while let Some(old) = self.takeovers.poll_unanswered(self.cx.now.steady) {
+            self.close(old.slot(), DisconnectReason::NodeLost);
+        }
         while let Some((id, key)) = self.takeovers.poll_due() {
             if let Some(slot) = self.connections.locate(id) {
                 self.admit(slot, key);
@@ -197,9 +201,14 @@ impl Shard {
             || self.router.groups.have_ended()
             || self.queues.has_work(self.cx.now.steady)
             || self.local_is_behind
+            || self.connections.has_relaying()
             || !self.takeovers.is_empty()
             || self.admission.has_verifications();
-        if busy { 0 } else { self.connections.next_work(&self.cx).min(self.queues.next_recall()) }
+        if busy {
+            0
+        } else {
+            self.connections.next_work(&self.cx).min(self.queues.next_recall()).min(self.takeovers.next_deadline())
+        }
     }
 
     fn pump(&mut self, outlet: Outlet, id: SessionId) -> bool {

@@ -53,6 +53,7 @@ impl PacketHandler for Shard {
     fn close(&mut self, slot: Slot, reason: DisconnectReason) {
         match self.connections[slot].session() {
             Some(id) => self.disconnect(id, reason),
+            None if self.connections[slot].is_relaying() => self.connections.ask_to_close_relayed(slot, reason),
             None => {
                 self.report_refusal(slot, &reason);
                 self.admission.refuse(&mut self.cx, &mut self.connections, &mut self.history, slot, reason);

@@ -19,8 +19,11 @@ impl Shard {
         }
         let is_due =
             |session: &Session| session.will.as_ref().is_some_and(|will| will.delay().min(session.expiry) == 0);
-        for id in self.sessions_where(is_due) {
+        for id in self.sessions_where(|session| is_due(session) && !self.is_relayed_here(session)) {
             self.publisher().publish_will_of(id);
+        }
+        for slot in self.relaying_slots() {
+            self.close(slot, DisconnectReason::Shutdown);
         }
         self.report_shutdown();
     }
@@ -33,11 +36,19 @@ impl Shard {
             && mesh.applied_ticket() == mesh.last_ticket()
             && !mesh.topology().peers().any(|peer| mesh.has_outgoing(peer))
             && !self.connections.have_pending_output()
+            && self.relaying_slots().is_empty()
             && !self.sessions.iter().any(|(_, session)| session.outlet().is_some() && session.has_backlog())
     }
 
     /// Disconnects everyone.
     pub(crate) fn finish_shutdown(&mut self) {
+        // Their nodes are not stopping. The store keeps their wills, and its next owner gives them time to return.
+        for id in self.sessions_where(|session| self.is_relayed_here(session)) {
+            self.sessions[id].will = None;
+        }
+        for slot in self.relaying_slots() {
+            self.end_relaying(slot, None);
+        }
         for slot in self.connections.iter().map(|connection| connection.id.slot()).collect::<Vec<_>>() {
             self.close(slot, DisconnectReason::Shutdown);
         }

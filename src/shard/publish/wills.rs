@@ -1,8 +1,10 @@
-//! Publishes wills: those of sessions, and those that the store found at start-up.
+//! Publishes wills: those of sessions, and those whose clients were cut off by a crash.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
 
+use rand::RngExt;
 use tracing::warn;
 
 use super::Publisher;
@@ -12,10 +14,10 @@ use crate::mesh::store;
 use crate::mesh::store::StoredId;
 use crate::message::ClientKey;
 use crate::shard::context::{Context, SessionId, excerpt};
-use crate::shard::session::Will;
+use crate::shard::session::{Session, Will};
 use crate::time::{Millis, NEVER};
 
-/// Wills read from the store, whose clients have not returned.
+/// Wills read from the store, or left by the clients of a lost node, whose clients have not returned.
 #[derive(Default)]
 pub(crate) struct RestoredWills {
     wills: BTreeMap<(ClientKey, StoredId), RestoredWill>,
@@ -24,7 +26,7 @@ pub(crate) struct RestoredWills {
 
 struct RestoredWill {
     client_id: Box<str>,
-    identity: Identity,
+    identity: Arc<Identity>,
     will: Will,
 }
 
@@ -39,9 +41,23 @@ impl RestoredWills {
 
     pub fn restore(&mut self, cx: &Context, found: &store::Will) {
         let (client, will) = (cx.client_key(found.realm.id, &found.client_id), Will::restored(cx, found));
-        let identity = Identity::restored(found.realm.clone(), found.owner.as_deref());
-        self.times.push(Reverse((will.due(), client, found.id)));
-        self.wills.insert((client, found.id), RestoredWill { client_id: found.client_id.clone(), identity, will });
+        let identity = Arc::new(Identity::restored(found.realm.clone(), found.owner.as_deref()));
+        self.insert(client, found.id, RestoredWill { client_id: found.client_id.clone(), identity, will });
+    }
+
+    /// Takes the will of a session whose client is not to blame for the end of its connection.
+    pub fn defer(&mut self, cx: &mut Context, session: &mut Session) {
+        if let Some(mut will) = session.will.take() {
+            will.start_grace(cx, session.expiry);
+            let (client_id, identity) = (session.client_id.clone(), session.identity().clone());
+            let id = will.stored_id().unwrap_or_else(|| StoredId(cx.rng.random()));
+            self.insert(session.key, id, RestoredWill { client_id, identity, will: *will });
+        }
+    }
+
+    fn insert(&mut self, client: ClientKey, id: StoredId, restored: RestoredWill) {
+        self.times.push(Reverse((restored.will.due(), client, id)));
+        self.wills.insert((client, id), restored);
     }
 
     /// The client has returned. A stranger who takes its id cancels nothing.

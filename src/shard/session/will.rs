@@ -64,9 +64,18 @@ impl Will {
 
     /// One that the store found at start-up. Its client has `persistence.will_grace` to return.
     pub fn restored(cx: &Context, will: &store::Will) -> Self {
-        let grace = cx.settings.config.persistence.will_grace.unwrap_or_default().as_millis() as Millis;
-        let due = after_seconds(cx.now.steady, will.delay).max(cx.now.steady + grace);
-        Self { message: will.message.clone(), delay: will.delay, due, stored: Some(will.id) }
+        Self {
+            message: will.message.clone(),
+            delay: will.delay,
+            due: after_grace(cx, will.delay),
+            stored: Some(will.id),
+        }
+    }
+
+    /// The same time to return, for the client of a node that is lost. `expiry` is its session's.
+    pub fn start_grace(&mut self, cx: &mut Context, expiry: u32) {
+        self.start_delay(cx);
+        self.due = after_grace(cx, self.delay.min(expiry));
     }
 
     pub fn message(&self) -> &Message {
@@ -98,4 +107,9 @@ impl Will {
             cx.mesh.ask_store(Request::ForgetWill { will });
         }
     }
+}
+
+fn after_grace(cx: &Context, delay: u32) -> Millis {
+    let grace = cx.settings.config.persistence.will_grace.unwrap_or_default().as_millis() as Millis;
+    after_seconds(cx.now.steady, delay).max(cx.now.steady + grace)
 }

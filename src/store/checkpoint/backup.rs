@@ -18,6 +18,8 @@ const PIECE_BYTES: usize = 8 << 20;
 pub(crate) struct Backup {
     pub(super) snapshot: ReadTransaction,
     pub(super) changes: Arc<Changes>,
+    /// The end of the log at that moment.
+    pub position: u64,
 }
 
 impl Backup {

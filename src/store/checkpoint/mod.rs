@@ -250,9 +250,9 @@ impl Checkpoint {
     }
 
     /// The file with the frozen changes.
-    pub fn backup(&mut self) -> Result<Backup> {
+    pub fn backup(&mut self, position: u64) -> Result<Backup> {
         debug_assert!(!self.writing);
-        Ok(Backup { snapshot: self.snapshot()?, changes: self.frozen.clone().unwrap_or_default() })
+        Ok(Backup { snapshot: self.snapshot()?, changes: self.frozen.clone().unwrap_or_default(), position })
     }
 
     /// Begins to write the frozen changes.

@@ -152,7 +152,7 @@ impl Disk {
         self.state().files.each_ref().map(|file| file.cached.clone())
     }
 
-    pub(in crate::store) fn volume(&self) -> Arc<dyn Volume> {
+    pub(crate) fn volume(&self) -> Arc<dyn Volume> {
         let boot = self.state().boot;
         Arc::new(Handle { disk: self.clone(), boot, file: CHECKPOINT })
     }

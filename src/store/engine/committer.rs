@@ -73,7 +73,7 @@ impl Committer {
             && self.retry_at.is_none()
             && length as u64 > CHECKPOINT_OVERHEAD
             && length as u64 > CHECKPOINT_OVERHEAD + storage.checkpoint_cost();
-        if self.bypassing_log || is_wasteful || !self.log.has_room_for(length) {
+        if !self.log.is_shared() && (self.bypassing_log || is_wasteful || !self.log.has_room_for(length)) {
             return self.checkpoint_now(storage, now);
         }
         self.log.append(storage.record())?;
@@ -157,7 +157,7 @@ impl Committer {
     /// All that `storage` holds, whether or not the disk takes writes.
     pub fn backup(&mut self, storage: &mut Storage, now: Millis) -> Result<Backup> {
         self.freeze(storage, now)?;
-        let backup = storage.checkpoint().backup();
+        let backup = storage.checkpoint().backup(self.log.end());
         // What is frozen is only written with a checkpoint. If the log is bypassed, the next commit is one.
         if !self.bypassing_log {
             self.start_checkpoint(storage, now);
@@ -165,12 +165,13 @@ impl Committer {
         backup
     }
 
-    /// Leaves a checkpoint that needs no log. Everything must be committed, and so is safe even after an error.
+    /// Leaves a checkpoint that needs no log, or that says where a shared one goes on. Everything must be committed,
+    /// and so is safe even after an error.
     pub fn close(mut self, mut storage: Storage, now: Millis) -> Result<(), StoreError> {
         debug_assert!(self.uncommitted_bytes(&storage) == 0);
         self.finish_checkpoint(&mut storage, true, now);
         storage.free_bodies(false)?;
-        storage.freeze(None);
+        storage.freeze(self.log.is_shared().then(|| self.position()));
         storage.checkpoint().write()?;
         storage.into_checkpoint().close()
     }
@@ -178,13 +179,20 @@ impl Committer {
     fn freeze(&mut self, storage: &mut Storage, now: Millis) -> Result<()> {
         self.finish_checkpoint(storage, true, now);
         storage.free_bodies(false)?;
-        if !storage.record().is_empty() && !self.bypassing_log {
+        if !storage.record().is_empty() && self.log.is_shared() {
+            self.log.append(storage.record())?;
+        } else if !storage.record().is_empty() && !self.bypassing_log {
             // An append of these changes may have failed and yet be there, and they must not be made twice.
             self.log.skip();
             self.bypassing_log = true;
         }
-        storage.freeze(Some(LogPosition { id: self.log.id(), position: self.log.end() }));
+        self.log.note_checkpoint();
+        storage.freeze(Some(self.position()));
         Ok(())
+    }
+
+    fn position(&self) -> LogPosition {
+        LogPosition { id: self.log.id(), position: self.log.end() }
     }
 
     fn finish_checkpoint(&mut self, storage: &mut Storage, wait: bool, now: Millis) {

@@ -7,10 +7,12 @@
 mod committer;
 mod record;
 mod recovery;
+mod standby;
 mod storage;
 
 pub(super) use self::committer::Committer;
 #[cfg(test)]
 pub(super) use self::recovery::replay;
 pub(super) use self::recovery::{FoundLog, read};
+pub(crate) use self::standby::Standby;
 pub(super) use self::storage::{QueueId, Storage};

@@ -11,13 +11,13 @@ use crate::store::checkpoint::{Checkpoint, LogPosition};
 use crate::store::disk::Volume;
 use crate::store::error::Result;
 use crate::store::format::{Table, malformed, split_key};
-use crate::store::log::{Log, RingLog};
+use crate::store::log::{Log, RingLog, SharedLog};
 use crate::store::queue::Queue;
 
 /// How many queues may have pages in memory while the log is read.
 const MOST_LOADED: usize = 8192;
 
-type Serials = HashMap<u64, QueueId, RandomState>;
+pub(super) type Serials = HashMap<u64, QueueId, RandomState>;
 
 /// The log as a start found it.
 pub(crate) struct FoundLog {
@@ -31,20 +31,28 @@ enum LogState {
     Sound(RingLog),
     /// With the cause. Its records have been applied as far as they go.
     Damaged(String),
+    /// A standby has followed it to its end.
+    Shared(SharedLog),
 }
 
-/// Reads the queues' sizes and the log, and changes no file. Returns the checkpoint's format too.
-pub(crate) fn read(volume: Arc<dyn Volume>, check_every_page: bool) -> Result<(Storage, FoundLog, u64)> {
+/// Reads the queues' sizes from the checkpoint, and changes no file. Returns its format too.
+pub(super) fn read_checkpoint(volume: &dyn Volume, check_every_page: bool) -> Result<(Storage, Serials, u64)> {
     let (mut rows, version) = Checkpoint::inspect(volume.checkpoint(), check_every_page)?;
     let last_chunk = rows.last_key(Table::Uses)?.map(|key| split_key(&key).map(|(chunk, _)| chunk)).transpose()?;
-    let (log, mut queues) = (rows.log_position()?, Vec::new());
+    let mut queues = Vec::new();
     rows.scan(Table::Queues, |key, row| {
         queues.push(Queue::decode(split_key(key)?.0, row)?);
         Ok(())
     })?;
     let mut storage = Storage::new(rows, last_chunk.map_or(0, |chunk| chunk.saturating_add(1)));
-    let mut serials = Serials::from_iter(queues.into_iter().map(|queue| (queue.serial(), storage.adopt_queue(queue))));
-    let state = match log {
+    let serials = Serials::from_iter(queues.into_iter().map(|queue| (queue.serial(), storage.adopt_queue(queue))));
+    Ok((storage, serials, version))
+}
+
+/// The same, with what the log adds.
+pub(crate) fn read(volume: Arc<dyn Volume>, check_every_page: bool) -> Result<(Storage, FoundLog, u64)> {
+    let (mut storage, mut serials, version) = read_checkpoint(&*volume, check_every_page)?;
+    let state = match storage.checkpoint().log_position()? {
         None => LogState::Unneeded,
         Some(_) if !volume.has_log()? => LogState::Damaged("the log is missing".into()),
         Some(LogPosition { id, position }) => {
@@ -57,12 +65,17 @@ pub(crate) fn read(volume: Arc<dyn Volume>, check_every_page: bool) -> Result<(S
 }
 
 impl FoundLog {
+    pub(super) fn shared(volume: Arc<dyn Volume>, log: SharedLog) -> Self {
+        Self { volume, state: LogState::Shared(log) }
+    }
+
     /// Opens the files for writing. A new log is whole before one transaction makes the checkpoint name it, and gives
     /// the checkpoint this release's format. So a start that is cut short, or a migration, simply begins again.
     pub fn resume(self, storage: &mut Storage) -> Result<Committer> {
         let volume = self.volume;
         storage.checkpoint().make_writable()?;
         let log = match self.state {
+            LogState::Shared(log) => return Ok(Committer::new(volume, Box::new(log))),
             LogState::Sound(log) => log.sync().map(|()| log)?,
             LogState::Unneeded => start_log(&*volume, storage)?,
             LogState::Damaged(cause) => {

@@ -310,6 +310,13 @@ impl Storage {
         self.rows.pending_write_cost() + 2 * PAGE_BYTES * self.changed.len() as u64
     }
 
+    /// Seals the open chunk, and goes on from the one with this number.
+    pub(super) fn restart_chunks(&mut self, next: u64) {
+        debug_assert!(self.bodies.is_settled());
+        self.bodies.seal(&mut self.rows);
+        self.bodies = Bodies::new(next);
+    }
+
     pub(in crate::store) fn bodies(&self) -> &Bodies {
         &self.bodies
     }

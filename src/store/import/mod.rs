@@ -38,8 +38,10 @@ const SQLITE_MAGIC: &[u8] = b"SQLite format 3";
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Imported {
-    /// The store's folder.
+    /// The store's folder. It is empty for a cluster.
     pub dir: PathBuf,
+    /// The name of the cluster, if it went into one.
+    pub cluster: Option<String>,
     /// Durable sessions.
     pub sessions: u64,
     /// Their subscriptions.
@@ -147,20 +149,24 @@ fn warn_if_newer(file: &Path, dir: &Path) {
 
 /// The store that `settings` name has to be missing or empty, and no broker may be using it.
 pub(crate) fn import(file: &Path, settings: &Settings, now: Time) -> Result<Imported, ImportError> {
-    let failed = |cause| ImportError::Failed { file: file.into(), cause };
     let StoreFolder { enabled, dir, .. } = &settings.config.startup.persistence;
     if !enabled {
-        return Err(failed(Failure::PersistenceOff));
+        return Err(ImportError::Failed { file: file.into(), cause: Failure::PersistenceOff });
     }
+    import_into(dir, file, settings, now)
+}
+
+pub(crate) fn import_into(dir: &Path, file: &Path, settings: &Settings, now: Time) -> Result<Imported, ImportError> {
+    let failed = |cause| ImportError::Failed { file: file.into(), cause };
     let source = Source::open(file).map_err(failed)?;
     let folder = Folder::lock(dir, now.wall / 1000)?;
     let is_empty = || survey(&folder).is_ok_and(|it| it.realms == 0);
     if fs::exists(dir.join(CHECKPOINT)).unwrap_or(true) && !is_empty() {
-        return Err(failed(Failure::NotEmpty(dir.clone())));
+        return Err(failed(Failure::NotEmpty(dir.into())));
     }
     let outcome = fill(&folder, source, settings, now);
     folder.discard_draft();
-    outcome.map(|imported| Imported { dir: dir.clone(), ..imported }).map_err(failed)
+    outcome.map(|imported| Imported { dir: dir.into(), ..imported }).map_err(failed)
 }
 
 enum Source {

@@ -1,8 +1,11 @@
 //! The commit log: one record for each commit since the last checkpoint. It does not know what a record holds.
 
 mod ring;
+mod shared;
 
 pub(super) use self::ring::RingLog;
+pub(crate) use self::shared::Replication;
+pub(super) use self::shared::SharedLog;
 use crate::store::error::Result;
 
 /// Records at rising positions, of which those before the last checkpoint are no longer needed.
@@ -23,4 +26,12 @@ pub(crate) trait Log: Send {
     fn skip(&mut self);
     /// A checkpoint holds all that the records before `position` did.
     fn trim(&mut self, position: u64);
+
+    /// Other nodes follow it, so every change has to go through it: no checkpoint can commit in its place.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// A checkpoint is being made of all that comes before the next record.
+    fn note_checkpoint(&mut self) {}
 }

@@ -111,6 +111,11 @@ impl Bodies {
         Self { number: next_chunk, open, uses, last_read, shared, held, released }
     }
 
+    /// No chunk that has rows has this number, or a later one.
+    pub fn open_chunk(&self) -> u64 {
+        self.number
+    }
+
     /// The bytes in use that the checkpoint has not been handed.
     pub fn open_bytes(&self) -> u64 {
         self.uses.live

@@ -1,0 +1,131 @@
+//! A byte stream to another node, for a shard or for a task.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::{io, mem};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::exchange::Exchange;
+use super::frame::Service;
+use super::stream::{End, Stream};
+use crate::cluster::records::Incarnation;
+
+/// Dropping it closes it, behind what has been written.
+pub(crate) struct Pipe {
+    exchange: Arc<Exchange>,
+    key: usize,
+}
+
+/// What has become of a pipe.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct News {
+    pub has_room: bool,
+    pub unread: usize,
+    /// Once all that came has been read.
+    pub end: Option<End>,
+    /// The other end reads no more.
+    pub is_broken: bool,
+    /// Each is told once, and an answer not before what came ahead of it has been offered.
+    pub was_pinged: bool,
+    pub was_ponged: bool,
+}
+
+impl Pipe {
+    /// `None` unless both nodes are members.
+    pub fn open(exchange: &Arc<Exchange>, node: Incarnation, service: Service, greeting: Vec<u8>) -> Option<Self> {
+        let key = exchange.lock().open(node, service, greeting)?;
+        Some(Self { exchange: exchange.clone(), key })
+    }
+
+    /// The next that another node has opened, with that node and its greeting. Without one, `waker` is woken once.
+    pub fn accept(exchange: &Arc<Exchange>, service: Service, waker: &Waker) -> Option<(Self, Incarnation, Vec<u8>)> {
+        let (key, node, greeting) = exchange.lock().accept(service, waker)?;
+        Some((Self { exchange: exchange.clone(), key }, node, greeting))
+    }
+
+    fn with<T>(&self, act: impl FnOnce(&mut Stream) -> T) -> T {
+        self.exchange.lock().with_stream(self.key, act)
+    }
+
+    /// Adds up to `most` bytes to `bytes`, and has `waker` woken at the next change.
+    pub fn read(&self, most: usize, bytes: &mut Vec<u8>, waker: &Waker) -> News {
+        self.with(|stream| {
+            stream.watch(waker);
+            stream.read(most, |some| bytes.extend_from_slice(some));
+            let (has_room, is_broken) = (stream.has_room(), stream.is_broken());
+            let was_pinged = mem::take(&mut stream.was_pinged);
+            let was_ponged = (most == 0 || stream.unread() == 0) && mem::take(&mut stream.was_ponged);
+            News { has_room, unread: stream.unread(), end: stream.end(), is_broken, was_pinged, was_ponged }
+        })
+    }
+
+    /// It takes all, so the writer has to wait for room.
+    pub fn write(&self, bytes: &[u8]) {
+        self.with(|stream| stream.write(bytes));
+    }
+
+    pub fn finish(&self, reason: u8) {
+        self.with(|stream| stream.finish(reason));
+    }
+
+    /// Asks the other end's user for a sign of life.
+    pub fn ping(&self) {
+        self.with(Stream::ping);
+    }
+
+    /// Answers that, behind what has been written.
+    pub fn pong(&self) {
+        self.with(Stream::pong);
+    }
+}
+
+impl Drop for Pipe {
+    fn drop(&mut self) {
+        self.with(Stream::note_dropped);
+    }
+}
+
+impl AsyncRead for Pipe {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.with(|stream| match stream.end() {
+            Some(End::Lost) => Poll::Ready(Err(io::Error::other("the node has left the cluster"))),
+            Some(_) => Poll::Ready(Ok(())),
+            None if stream.unread() > 0 => {
+                stream.read(buffer.remaining(), |bytes| buffer.put_slice(bytes));
+                Poll::Ready(Ok(()))
+            }
+            None => {
+                stream.watch(cx.waker());
+                Poll::Pending
+            }
+        })
+    }
+}
+
+/// One task has to do both the reading and the writing.
+impl AsyncWrite for Pipe {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.with(|stream| {
+            if stream.is_broken() {
+                Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()))
+            } else if stream.has_room() {
+                stream.write(bytes);
+                Poll::Ready(Ok(bytes.len()))
+            } else {
+                stream.watch(cx.waker());
+                Poll::Pending
+            }
+        })
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.finish(0);
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,199 @@
+//! Keeps a node's copy of the store up with the log, and makes it the store when the node's turn comes.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use tracing::{error, info, warn};
+
+use super::append::{Author, append};
+use super::entry::{Entry, LogError};
+use super::snapshot::{download, upload};
+use super::writer::Writer;
+use crate::cluster::engine::{Stream, Versioned};
+use crate::cluster::lease::Lease;
+use crate::cluster::records::{FormatError, Incarnation};
+use crate::store::{Replication, Standby, StoreError, Volume};
+
+pub(crate) struct Follower<S> {
+    log: S,
+    snapshots: S,
+    volume: Arc<dyn Volume>,
+    cluster_id: u64,
+    copy: LocalCopy,
+    /// The position of the last entry that was read, and the parts so far of a record that is not whole.
+    read: u64,
+    parts: Vec<u8>,
+    /// The writer of the last entry, if that is a fence.
+    fenced_by: Option<Incarnation>,
+}
+
+enum LocalCopy {
+    /// What the volume has is yet to be looked at.
+    Unopened {
+        check_every_page: bool,
+    },
+    /// It is to be made again: from the snapshot at or after this position, or else from nothing.
+    Unusable {
+        snapshot: Option<u64>,
+    },
+    Open(Box<Standby>),
+}
+
+/// All that a store needs to go on from its fence.
+pub(crate) struct Promotion {
+    pub standby: Standby,
+    pub writer: Box<dyn Replication>,
+}
+
+impl<S: Stream + Clone> Follower<S> {
+    pub fn new((log, snapshots): (S, S), volume: Arc<dyn Volume>, cluster_id: u64, check_every_page: bool) -> Self {
+        let copy = LocalCopy::Unopened { check_every_page };
+        Self { log, snapshots, volume, cluster_id, copy, read: 0, parts: Vec::new(), fenced_by: None }
+    }
+
+    pub fn cluster_id(&self) -> u64 {
+        self.cluster_id
+    }
+
+    /// `None` while it has no copy.
+    pub fn position(&self) -> Option<u64> {
+        matches!(self.copy, LocalCopy::Open(_)).then_some(self.read)
+    }
+
+    /// Does some of what there is to do, and says whether there was any. It can be called again after an error.
+    pub fn advance(&mut self) -> Result<bool, LogError> {
+        if self.position().is_none() {
+            return self.open().map(|()| true);
+        }
+        let entries = self.log.read(self.read + 1)?;
+        self.apply_all(&entries).map(|()| !entries.is_empty())
+    }
+
+    /// Tries to put a fence behind the entries that it has. Otherwise it reads on, and has to be called again.
+    pub fn take_over(&mut self, me: Incarnation, lease: &Arc<Lease>) -> Result<Option<Promotion>, LogError> {
+        let LocalCopy::Open(standby) = &self.copy else { return self.advance().map(|_| None) };
+        let fence = Entry::Fence { next_chunk: standby.next_chunk() };
+        if self.fenced_by != Some(me) {
+            match append(&mut self.log, Author { incarnation: me, lease }, self.read, fence) {
+                Ok(number) => self.apply_all(&[Versioned { number, bytes: fence.encode(me) }])?,
+                Err(LogError::Fenced) => return self.catch_up().map(|()| None),
+                Err(error) => return self.check_length().and(Err(error)),
+            }
+        }
+        let unopened = LocalCopy::Unopened { check_every_page: false };
+        let LocalCopy::Open(standby) = std::mem::replace(&mut self.copy, unopened) else { unreachable!("it is open") };
+        let writer = Writer { log: self.log.clone(), me, lease: lease.clone(), position: self.read };
+        Ok(Some(Promotion { standby: *standby, writer: Box::new(writer) }))
+    }
+
+    /// Makes a backup the store, if that is empty. Says whether it was.
+    pub fn import(&mut self, me: Incarnation, lease: &Lease, backup: &mut impl Read) -> Result<bool, LogError> {
+        self.catch_up()?;
+        let LocalCopy::Open(standby) = &mut self.copy else { unreachable!("it has caught up") };
+        if !standby.is_empty()? {
+            return Ok(false);
+        }
+        let author = Author { incarnation: me, lease };
+        let snapshot = upload(&mut self.snapshots, author, self.read + 1, backup)?;
+        append(&mut self.log, author, self.read, Entry::Import { snapshot }).map(|_| true)
+    }
+
+    /// To the end of the log as the leader has it.
+    fn catch_up(&mut self) -> Result<(), LogError> {
+        loop {
+            if !self.advance()? {
+                let Some(entry) = self.log.read_from_leader(self.read + 1)? else { return Ok(()) };
+                self.apply_all(&[entry])?;
+            }
+        }
+    }
+
+    fn open(&mut self) -> Result<(), LogError> {
+        let (volume, id) = (&self.volume, self.cluster_id);
+        let standby = match self.copy {
+            LocalCopy::Unopened { check_every_page } => match Standby::open(volume, check_every_page) {
+                Ok(Some(standby)) if standby.log_id() == id => standby,
+                Ok(Some(other)) => {
+                    error!("THE CLUSTER IS A NEW ONE: the engine no longer has the store that this node had a copy of");
+                    drop(other);
+                    Standby::empty(volume, id)?
+                }
+                Ok(None) => Standby::empty(volume, id)?,
+                Err(error) => {
+                    warn!(%error, "this node's copy of the store is made again");
+                    Standby::empty(volume, id)?
+                }
+            },
+            LocalCopy::Unusable { snapshot: None } => Standby::empty(volume, id)?,
+            LocalCopy::Unusable { snapshot: Some(from) } => {
+                let (snapshots, needed) = (&mut self.snapshots, self.read + 1);
+                let whole = |position: Option<u64>| position.filter(|&it| it >= needed).ok_or(LogError::Gap(needed));
+                let standby = Standby::restore(volume, id, |file| whole(download(snapshots, from, file)?))?;
+                info!(position = standby.position(), "loaded a snapshot of the store");
+                standby
+            }
+            LocalCopy::Open(_) => return Ok(()),
+        };
+        (self.read, self.fenced_by, self.parts) = (standby.position(), None, Vec::new());
+        self.copy = LocalCopy::Open(Box::new(standby));
+        self.check_length().inspect_err(|_| self.copy = LocalCopy::Unopened { check_every_page: false })
+    }
+
+    /// The engine is what counts, even where it has less than this copy.
+    fn check_length(&mut self) -> Result<(), LogError> {
+        let (last, _) = self.log.extent()?;
+        if last < self.read {
+            error!(log = last, copy = self.read, "THE ENGINE HAS LOST COMMITS: going on from those that it has");
+            (self.copy, self.read) = (LocalCopy::Unusable { snapshot: None }, 0);
+        }
+        Ok(())
+    }
+
+    fn apply_all(&mut self, entries: &[Versioned]) -> Result<(), LogError> {
+        for entry in entries {
+            match self.apply(entry) {
+                Ok(()) if self.position().is_some() => {}
+                Ok(()) => break,
+                Err(LogError::Store(error)) => {
+                    self.copy = match error {
+                        StoreError::Damaged(_) => LocalCopy::Unusable { snapshot: None },
+                        _ => LocalCopy::Unopened { check_every_page: true },
+                    };
+                    return Err(error.into());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, Versioned { number, bytes }: &Versioned) -> Result<(), LogError> {
+        let LocalCopy::Open(standby) = &mut self.copy else { unreachable!("entries are read for an open copy") };
+        if *number != self.read + 1 {
+            self.copy = LocalCopy::Unusable { snapshot: Some(1) };
+            return Ok(());
+        }
+        let (writer, entry) = Entry::decode(bytes)?;
+        match entry {
+            Entry::Part { is_last: false, bytes, .. } => self.parts.extend_from_slice(bytes),
+            Entry::Part { follows_checkpoint, bytes, .. } if self.parts.is_empty() => {
+                standby.apply(bytes, *number, follows_checkpoint)?;
+            }
+            Entry::Part { follows_checkpoint, bytes, .. } => {
+                self.parts.extend_from_slice(bytes);
+                standby.apply(&std::mem::take(&mut self.parts), *number, follows_checkpoint)?;
+            }
+            Entry::Fence { next_chunk } => {
+                self.parts = Vec::new();
+                standby.pass_fence(*number, next_chunk);
+            }
+            Entry::Import { snapshot } => {
+                self.copy = LocalCopy::Unusable { snapshot: Some(snapshot) };
+                return Ok(());
+            }
+            Entry::Snapshot { .. } => return Err(FormatError::Malformed.into()),
+        }
+        (self.read, self.fenced_by) = (*number, matches!(entry, Entry::Fence { .. }).then_some(writer));
+        Ok(())
+    }
+}

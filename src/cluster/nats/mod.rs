@@ -1,0 +1,124 @@
+//! The engine on NATS JetStream: three streams, and a subject for each node.
+
+mod checks;
+mod connect;
+mod links;
+mod registry;
+mod stream;
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use async_nats::jetstream::context::{CreateStreamErrorKind, PublishErrorKind};
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::stream::{Config, DiscardPolicy, Stream};
+use async_nats::jetstream::{self, ErrorCode};
+use tokio::runtime::Handle;
+
+pub(super) use self::checks::sync_warnings;
+pub(super) use self::connect::{Access, ConnectError};
+pub(super) use self::stream::NatsStream;
+use super::engine::{EngineError, Result};
+use crate::config;
+
+/// A stream's first election takes a moment.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Clones share one connection.
+#[derive(Clone)]
+pub(super) struct Nats {
+    client: async_nats::Client,
+    jetstream: jetstream::Context,
+    /// Begins every subject of this cluster.
+    prefix: Arc<str>,
+    keys: Stream<()>,
+    log: Stream<()>,
+    snapshots: Stream<()>,
+    configs: Arc<[Config]>,
+}
+
+impl Nats {
+    /// It reconnects by itself from then on.
+    pub async fn connect(cluster: &config::Cluster, access: &Access) -> Result<Self, ConnectError> {
+        let client = access.connect(&cluster.nats).await?;
+        checks::check_servers(&client, &cluster.nats, access).await?;
+        let (jetstream, prefix) = (jetstream::new(client.clone()), format!("rq.{}", cluster.name));
+        let config = |name: &str, subject: &str| Config {
+            name: format!("RQ_{}_{name}", cluster.name),
+            subjects: vec![format!("{prefix}.{subject}")],
+            num_replicas: cluster.replicas,
+            discard: DiscardPolicy::New,
+            allow_direct: true,
+            ..Config::default()
+        };
+        let keys = Config { max_messages_per_subject: 1, allow_direct: false, ..config("KEYS", "key.>") };
+        let configs = Arc::from([keys, config("LOG_0", "log.0"), config("SNAPSHOTS_0", "snapshot.0")]);
+        let stream = async |index: usize| {
+            let configs: &[Config] = &configs;
+            jetstream.get_stream_no_info(&configs[index].name).await.expect("the name has been checked")
+        };
+        let (keys, log, snapshots) = (stream(0).await, stream(1).await, stream(2).await);
+        Ok(Self { client, jetstream, prefix: prefix.into(), keys, log, snapshots, configs })
+    }
+
+    /// Makes the streams that are missing. The keys come last, so that no node joins a cluster without a log.
+    pub async fn make_streams(&self) -> Result<(), ConnectError> {
+        for config in self.configs.iter().rev() {
+            let made = tokio::time::timeout(SETUP_TIMEOUT, self.jetstream.get_or_create_stream(config.clone())).await;
+            let cause = match made {
+                Ok(Ok(_)) => continue,
+                Ok(Err(error)) => match error.kind() {
+                    CreateStreamErrorKind::JetStream(it)
+                        if it.error_code() == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED =>
+                    {
+                        return Err(ConnectError::NotClustered(config.num_replicas));
+                    }
+                    _ => error.to_string(),
+                },
+                Err(_) => "timed out".into(),
+            };
+            return Err(ConnectError::NoStreams { replicas: config.num_replicas, cause });
+        }
+        Ok(())
+    }
+
+    /// The log and the snapshots, for a thread that is not `runtime`'s. Once `is_stopping`, every call fails.
+    pub fn streams(&self, runtime: &Handle, is_stopping: &Arc<AtomicBool>) -> (NatsStream, NatsStream) {
+        let stream = |stream: &Stream<()>, subject| {
+            NatsStream::new(self.clone(), stream.clone(), subject, runtime.clone(), is_stopping.clone())
+        };
+        (stream(&self.log, self.subject("log.0")), stream(&self.snapshots, self.subject("snapshot.0")))
+    }
+
+    fn subject(&self, rest: impl Display) -> String {
+        format!("{}.{rest}", self.prefix)
+    }
+
+    /// The message's sequence, or `None` if what it expects of the stream is not so.
+    async fn store(&self, subject: String, message: PublishMessage) -> Result<Option<u64>> {
+        match async { self.jetstream.send_publish(subject, message).await?.await }.await {
+            Ok(acknowledgement) => Ok(Some(acknowledgement.sequence)),
+            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(None),
+            Err(error) if error.kind() == PublishErrorKind::StreamNotFound => Err(failed("the stream has no leader")),
+            Err(error) => Err(failed(error)),
+        }
+    }
+
+    /// The library's own limits do not cover the wait for a connection.
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if !self.is_connected() {
+            return Err(failed("none of its servers can be reached"));
+        }
+        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(failed("timed out")))
+    }
+
+    fn is_connected(&self) -> bool {
+        self.client.connection_state() == async_nats::connection::State::Connected
+    }
+}
+
+fn failed(cause: impl Display) -> EngineError {
+    EngineError(cause.to_string())
+}

@@ -1,0 +1,130 @@
+//! What nodes write into the registry, as JSON. A field may be added; any other change needs a new [`VERSION`].
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Digests;
+use crate::time::Millis;
+
+/// Of these records, of the log's entries and of the links' frames. Each carries it.
+pub(crate) const VERSION: u8 = 1;
+
+pub(crate) const VIEW_KEY: &str = "view";
+/// The most nodes in a cluster, and the most former ones that it remembers.
+pub(crate) const MAX_MEMBERS: usize = 64;
+
+/// One node, from when it joins until it leaves or is evicted. Random, and never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Incarnation(pub u64);
+
+impl Incarnation {
+    pub fn lease_key(self) -> String {
+        format!("lease.{self}")
+    }
+}
+
+impl fmt::Display for Incarnation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// Who is in the cluster. Whoever changes it has read it, and swaps it by that revision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct View {
+    /// Its first member's incarnation, so that a node's copy of another cluster's store is never taken for this one's.
+    pub cluster_id: u64,
+    /// The oldest first.
+    pub members: Vec<Member>,
+    /// It keeps the store for as long as it is a member.
+    pub owner: Option<Incarnation>,
+    /// Those that have not come back under their name, the oldest first.
+    pub departed: Vec<Departure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub incarnation: Incarnation,
+    pub name: String,
+    /// Wall-clock time.
+    pub joined_at: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Departure {
+    pub name: String,
+    /// Wall-clock time.
+    pub at: u64,
+    pub was_evicted: bool,
+}
+
+impl View {
+    pub fn member(&self, node: Incarnation) -> Option<&Member> {
+        self.members.iter().find(|member| member.incarnation == node)
+    }
+
+    pub fn add(&mut self, member: Member) {
+        self.departed.retain(|it| it.name != member.name);
+        self.members.push(member);
+    }
+
+    pub fn remove(&mut self, node: Incarnation, at: u64, was_evicted: bool) {
+        for Member { name, .. } in self.members.extract_if(.., |member| member.incarnation == node) {
+            self.departed.push(Departure { name, at, was_evicted });
+        }
+        self.departed.drain(..self.departed.len().saturating_sub(MAX_MEMBERS));
+        self.owner.take_if(|owner| *owner == node);
+    }
+}
+
+/// A member swaps its own again and again. Once another has swapped it, the member can never renew it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub(crate) enum LeaseRecord {
+    Held { length: Millis, status: Status },
+    Revoked,
+    Returned,
+}
+
+/// What a node tells the others with each renewal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    pub release: String,
+    pub is_draining: bool,
+    /// How far its copy has got in the log. `None` while it has none.
+    pub position: Option<u64>,
+    /// The sockets of MQTT clients that it holds.
+    pub connections: u64,
+    pub digests: Digests,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum FormatError {
+    #[error("it has version {0} of the cluster's formats, and this release reads up to {VERSION}")]
+    Newer(u8),
+    #[error("it cannot be decoded")]
+    Malformed,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    version: u8,
+    record: T,
+}
+
+pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Envelope { version: VERSION, record }).expect("it has no map with other keys than text")
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError> {
+    let envelope: Envelope<serde_json::Value> = serde_json::from_slice(bytes).map_err(|_| FormatError::Malformed)?;
+    check_version(envelope.version)?;
+    serde_json::from_value(envelope.record).map_err(|_| FormatError::Malformed)
+}
+
+pub(crate) fn check_version(version: u8) -> Result<(), FormatError> {
+    if version > VERSION { Err(FormatError::Newer(version)) } else { Ok(()) }
+}

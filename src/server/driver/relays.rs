@@ -1,0 +1,281 @@
+//! Joins a shard's relayed connections to their pipes: those whose sockets are here, and those whose sessions are.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+use ahash::RandomState;
+use crossbeam_queue::SegQueue;
+
+use crate::cluster::{End, Pipe, Roster, Service};
+use crate::shard::{Action, DisconnectReason, Handoff, RelayRequest, Shard, Slot};
+
+/// What one connection is read of its pipe in a pass.
+const READ_BYTES: usize = 64 << 10;
+/// Pipes that are looked at in one pass, and new ones that are taken.
+const PIPES_PER_PASS: usize = 2048;
+const ACCEPTS_PER_PASS: usize = 64;
+
+/// Why the node with the socket passes on no more, by the number that it says so with. Any other is the first.
+const ENDINGS: [DisconnectReason; 6] = [
+    DisconnectReason::Broken(ErrorKind::ConnectionReset),
+    DisconnectReason::Hangup,
+    DisconnectReason::Draining,
+    DisconnectReason::Shutdown,
+    DisconnectReason::Revoked,
+    DisconnectReason::ListenerChanged,
+];
+
+/// A relayed connection on its way to a shard.
+pub(crate) enum Arrival {
+    New(Pipe, String, RelayRequest),
+    Moved(Pipe, Handoff),
+}
+
+pub(crate) struct Relays {
+    roster: Arc<Roster>,
+    /// Only one shard of the owner takes new pipes, and it deals them out in turn. This is whose turn it is.
+    next_shard: Option<usize>,
+    /// Never iterated.
+    ends: HashMap<Slot, PipeEnd, RandomState>,
+    ready: Arc<Ready>,
+    scratch: Vec<u8>,
+    /// With the shard that each is for.
+    departures: Vec<(usize, Arrival)>,
+}
+
+/// The slots whose pipes have news. It may name one that has since closed, or become another's.
+struct Ready {
+    slots: SegQueue<Slot>,
+    shard: Waker,
+}
+
+struct SlotWaker(Arc<Ready>, Slot);
+
+impl Wake for SlotWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.slots.push(self.1);
+        self.0.shard.wake_by_ref();
+    }
+}
+
+struct PipeEnd {
+    pipe: Pipe,
+    waker: Waker,
+    /// This node has said, or has heard, that no more input comes.
+    is_finished: bool,
+    side: Side,
+}
+
+enum Side {
+    Socket {
+        was_answered: bool,
+    },
+    /// The pipe stands for the socket. `sent` is the buffer of the send that is under way.
+    Session {
+        is_reading: bool,
+        sent: Option<Vec<u8>>,
+    },
+}
+
+impl Relays {
+    /// `waker` brings on a pass of the shard.
+    pub fn new(roster: Arc<Roster>, shard: &mut Shard, waker: Waker) -> Self {
+        let is_owner = shard.mesh().topology().has_store;
+        if !is_owner {
+            shard.relay_everyone();
+        }
+        Self {
+            roster,
+            next_shard: (is_owner && shard.mesh().me().index() == 0).then_some(0),
+            ends: HashMap::default(),
+            ready: Arc::new(Ready { slots: SegQueue::new(), shard: waker }),
+            scratch: Vec::new(),
+            departures: Vec::new(),
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.ready.slots.is_empty()
+    }
+
+    /// Each has to be posted to its shard.
+    pub fn take_departures(&mut self) -> impl Iterator<Item = (usize, Arrival)> {
+        self.departures.drain(..)
+    }
+
+    pub fn handle_arrival(&mut self, shard: &mut Shard, arrival: Arrival) {
+        let (pipe, slot) = match arrival {
+            Arrival::New(pipe, node, request) => (pipe, shard.handle_relayed(&node, request)),
+            Arrival::Moved(pipe, handoff) => (pipe, Some(shard.handle_handoff(handoff))),
+        };
+        if let Some(slot) = slot {
+            self.insert(slot, pipe, Side::Session { is_reading: true, sent: None });
+            self.ready.slots.push(slot);
+        }
+    }
+
+    fn insert(&mut self, slot: Slot, pipe: Pipe, side: Side) {
+        let waker = Arc::new(SlotWaker(self.ready.clone(), slot)).into();
+        self.ends.insert(slot, PipeEnd { pipe, waker, is_finished: false, side });
+    }
+
+    /// Moves bytes between the pipes and the shard, ahead of the shard's own work.
+    pub fn work(&mut self, shard: &mut Shard) {
+        self.accept(shard.mesh().topology().shards.into());
+        while let Some(slot) = shard.poll_relay_question() {
+            self.ends[&slot].pipe.ping();
+        }
+        for _ in 0..self.ready.slots.len().min(PIPES_PER_PASS) {
+            let slot = self.ready.slots.pop().expect("nobody else takes from it");
+            match self.ends.get(&slot).map(|end| &end.side) {
+                Some(Side::Session { .. }) => self.serve(shard, slot),
+                Some(Side::Socket { .. }) if shard.is_relaying(slot) => self.relay(shard, slot),
+                _ => {}
+            }
+        }
+        while let Some(slot) = shard.poll_relaying() {
+            if self.ends.contains_key(&slot) || self.open(shard, slot) {
+                self.relay(shard, slot);
+            }
+        }
+    }
+
+    fn accept(&mut self, shards: usize) {
+        let Some(next_shard) = &mut self.next_shard else { return };
+        for _ in 0..ACCEPTS_PER_PASS {
+            let Some((pipe, node, greeting)) = Pipe::accept(&self.roster.exchange, Service::Mqtt, &self.ready.shard)
+            else {
+                return;
+            };
+            if let Some((node, request)) = self.roster.name_of(node).zip(serde_json::from_slice(&greeting).ok()) {
+                *next_shard = (*next_shard + 1) % shards;
+                self.departures.push((*next_shard, Arrival::New(pipe, node, request)));
+            }
+        }
+        self.ready.shard.wake_by_ref();
+    }
+
+    /// Says whether there is an owner to relay it to.
+    fn open(&mut self, shard: &mut Shard, slot: Slot) -> bool {
+        let greeting = serde_json::to_vec(&shard.relay_request(slot)).expect("it has no map");
+        let Some(pipe) = self.roster.other_owner().and_then(|owner| self.roster.open(owner, Service::Mqtt, greeting))
+        else {
+            shard.end_relaying(slot, Some(DisconnectReason::NoOwner("this node knows of no owner of the store")));
+            return false;
+        };
+        self.insert(slot, pipe, Side::Socket { was_answered: false });
+        true
+    }
+
+    /// Where the socket is.
+    fn relay(&mut self, shard: &mut Shard, slot: Slot) {
+        let Some(PipeEnd { pipe, waker, is_finished, side: Side::Socket { was_answered } }) = self.ends.get_mut(&slot)
+        else {
+            return;
+        };
+        self.scratch.clear();
+        let mut news = pipe.read(if shard.has_room_to_relay(slot) { usize::MAX } else { 0 }, &mut self.scratch, waker);
+        if news.is_broken && news.unread > 0 {
+            news = pipe.read(usize::MAX, &mut self.scratch, waker);
+        }
+        if !self.scratch.is_empty() {
+            *was_answered = true;
+            shard.write_relayed(slot, &self.scratch);
+        }
+        if news.is_broken {
+            let refusal = DisconnectReason::NoOwner("the owner of the store has gone, or has not taken the client");
+            return shard.end_relaying(slot, (!*was_answered).then_some(refusal));
+        }
+        let ending = shard.take_relayed_input(slot, news.has_room.then_some(|bytes: &[u8]| pipe.write(bytes)));
+        if let Some(ending) = ending.filter(|_| !*is_finished) {
+            let is_it = |known: &DisconnectReason| std::mem::discriminant(known) == std::mem::discriminant(ending);
+            pipe.finish(ENDINGS.iter().position(is_it).unwrap_or(0) as u8);
+            *is_finished = true;
+        }
+        if news.was_pinged {
+            pipe.pong();
+        }
+    }
+
+    /// Where the session is.
+    fn serve(&mut self, shard: &mut Shard, slot: Slot) {
+        let Some(PipeEnd { pipe, waker, is_finished, side: Side::Session { is_reading, sent } }) =
+            self.ends.get_mut(&slot)
+        else {
+            return;
+        };
+        self.scratch.clear();
+        let mut news = pipe.read(if *is_reading { READ_BYTES } else { 0 }, &mut self.scratch, waker);
+        // As with a socket, one that is broken is read to its end even when paused.
+        if news.is_broken && news.unread > 0 {
+            news = pipe.read(usize::MAX, &mut self.scratch, waker);
+        }
+        if let Some(buffer) = sent.take_if(|_| news.has_room) {
+            shard.handle_sent(slot, buffer);
+        }
+        if !self.scratch.is_empty() {
+            shard.handle_bytes(slot, &self.scratch);
+        }
+        if news.was_ponged {
+            shard.handle_relay_answer(slot);
+        }
+        match news.end.filter(|_| !*is_finished) {
+            None if *is_reading && news.unread > 0 => self.ready.slots.push(slot),
+            None => {}
+            Some(end) => {
+                *is_finished = true;
+                let reason = match end {
+                    End::Finished(number) => ENDINGS.get(usize::from(number)).unwrap_or(&ENDINGS[0]).clone(),
+                    End::Closed => ENDINGS[0].clone(),
+                    End::Lost => DisconnectReason::NodeLost,
+                };
+                shard.handle_relayed_end(slot, reason);
+            }
+        }
+    }
+
+    /// Carries out an action on a pipe, and gives back one that is for the host.
+    pub fn act(&mut self, shard: &mut Shard, action: Action) -> Option<Action> {
+        let (Action::Send { slot, .. }
+        | Action::Read { slot, .. }
+        | Action::Close { slot, .. }
+        | Action::Detach { slot }) = action
+        else {
+            return Some(action);
+        };
+        let Some(PipeEnd { pipe, side: Side::Session { is_reading, sent }, .. }) = self.ends.get_mut(&slot) else {
+            if let Action::Close { .. } = action {
+                self.ends.remove(&slot);
+            }
+            return Some(action);
+        };
+        match action {
+            // Its layers have put any payload in its place.
+            Action::Send { mut bytes, .. } => {
+                pipe.write(&bytes);
+                bytes.clear();
+                *sent = Some(bytes);
+            }
+            Action::Read { reading, .. } => *is_reading = reading,
+            Action::Close { last, .. } => {
+                pipe.write(&last);
+                self.ends.remove(&slot);
+                return None;
+            }
+            Action::Detach { .. } | Action::Verify { .. } => {
+                let PipeEnd { pipe, .. } = self.ends.remove(&slot)?;
+                let (to, handoff) = shard.handle_detached(slot)?;
+                self.departures.push((to.index(), Arrival::Moved(pipe, handoff)));
+                return None;
+            }
+        }
+        self.ready.slots.push(slot);
+        None
+    }
+}
