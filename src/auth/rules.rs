@@ -138,6 +138,11 @@ impl Rules {
             && (own_policy == policy || namespace(own).is_some_and(|it| Some(it) == namespace(owner)))
     }
 
+    /// Whether a session of `holder` belongs to a user who can still log in, and `applicant` is not that user.
+    pub(crate) fn keeps_from(&self, holder: &Identity, applicant: &Identity) -> bool {
+        holder.owner().is_some_and(|owner| !self.is_owner(applicant, owner) && self.is_user(owner))
+    }
+
     /// How well a listener suits a client that another broker knew by this name.
     pub(crate) fn fit(&self, listener: &Listener, username: Option<&str>) -> Fit {
         let policy = self.policy(listener.policy.as_deref()).unwrap_or(&self.general);

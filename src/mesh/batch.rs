@@ -122,6 +122,7 @@ impl Role for StoreMessage {
         match self {
             Self::Request(_, InlineRequest::Retain(_, ticket, _)) => Some(*ticket),
             Self::Request(_, InlineRequest::Boxed(request)) => request.ticket(),
+            Self::Ticket(ticket) => Some(*ticket),
             _ => None,
         }
     }

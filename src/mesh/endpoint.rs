@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::batch::{Batch, Messages, PeerMessage, Role};
+use super::node::PartitionRequest;
 use super::peer::{Announcement, GroupMessage};
 use super::shard::ShardMessage;
 use super::store::{Publish, Request, StoreMessage};
 use super::ticket::Ticket;
 use super::topology::{PeerId, Topology};
-use crate::message::{Bundle, Content, GroupId, LARGEST_BUNDLED};
+use crate::message::{Bundle, ClientKey, Content, GroupId, LARGEST_BUNDLED, Message};
 use crate::observe::Past;
 use crate::realm::{Realm, Reservation};
 
@@ -52,6 +53,12 @@ pub(crate) struct Mesh<M> {
     last_request: u64,
     last_awaited: u64,
     congested: Option<PeerId>,
+    /// What waits for the gateway must not pass what has been sent to the other shards.
+    must_park: bool,
+    /// Such a batch, until they have heard this many announcements.
+    parked: Option<Box<(u64, Batch)>>,
+    /// One has left in this pass, so it takes another to send what has gathered behind it.
+    was_parked: bool,
     #[expect(clippy::vec_box, reason = "they travel boxed")]
     spare: Vec<Box<Bundle>>,
 }
@@ -72,6 +79,9 @@ impl<M: Role> Mesh<M> {
             last_request: 0,
             last_awaited: 0,
             congested: None,
+            must_park: false,
+            parked: None,
+            was_parked: false,
             spare: Vec::new(),
             topology,
         }
@@ -117,6 +127,13 @@ impl<M: Role> Mesh<M> {
         }
     }
 
+    /// For a publisher that may be on another node. Without a cluster it does nothing.
+    pub(crate) fn send_slow_afar(&mut self, publisher: ClientKey, fill: u8) {
+        if let Some(gateway) = self.topology.cluster.and(self.topology.store()) {
+            self.push(gateway, StoreMessage::Slow { publisher, fill });
+        }
+    }
+
     pub(crate) fn send_crowded(&mut self, to: PeerId) {
         if Some(to) == self.topology.store() {
             self.push(to, StoreMessage::Crowded);
@@ -140,15 +157,50 @@ impl<M: Role> Mesh<M> {
         }
     }
 
+    /// Sends a shard a copy of a message, for its plain subscriptions or for a group, if it is small enough for that
+    /// to be cheaper than sharing it. Says whether it did.
+    #[inline(always)]
+    pub(crate) fn send_copy(&mut self, shard: PeerId, content: &Content<'_>, group: Option<GroupId>) -> bool {
+        if content.size() > LARGEST_BUNDLED {
+            return false;
+        }
+        let outbox = ShardMessage::of_mut(&mut self.links[shard.index()].outbox.messages);
+        match outbox.back_mut() {
+            Some(PeerMessage::Message(ShardMessage::Bundle(bundle))) if bundle.len() < MOST_BUNDLED => {
+                bundle.push(content, group);
+            }
+            _ => {
+                let mut bundle = self.spare.pop().unwrap_or_default();
+                bundle.push(content, group);
+                outbox.push_back(PeerMessage::Message(ShardMessage::Bundle(bundle)));
+            }
+        }
+        self.charge(shard, content.size());
+        true
+    }
+
     /// Whether something waits to go to another peer.
     pub(crate) fn has_outgoing(&self, to: PeerId) -> bool {
         let link = &self.links[to.index()];
+        if self.is_parking() && Some(to) == self.topology.store() {
+            return self.parked.as_ref().is_some_and(|parked| parked.0 <= self.settled());
+        }
         to != self.me && (!link.outbox.is_empty() || link.confirmed < link.heard_here)
+    }
+
+    /// Whether something for the gateway waits for the other shards.
+    #[inline]
+    pub(crate) fn is_parking(&self) -> bool {
+        self.must_park || self.parked.is_some()
     }
 
     /// Takes all that waits for `to`. Call it only when the link has room, since that is what holds feeders back.
     pub(crate) fn poll_batch(&mut self, to: PeerId) -> Option<Batch> {
         self.has_outgoing(to).then(|| {
+            if let Some(parked) = self.parked.take_if(|_| Some(to) == self.topology.store()) {
+                self.was_parked = true;
+                return parked.1;
+            }
             let link = &mut self.links[to.index()];
             if link.confirmed < link.heard_here {
                 link.confirmed = link.heard_here;
@@ -282,28 +334,6 @@ impl<M: Role> Mesh<M> {
 
 /// What only a shard does.
 impl Mesh<ShardMessage> {
-    /// Sends a shard a copy of a message, for its plain subscriptions or for a group, if it is small enough for that
-    /// to be cheaper than sharing it. Says whether it did.
-    #[inline(always)]
-    pub(crate) fn send_copy(&mut self, shard: PeerId, content: &Content<'_>, group: Option<GroupId>) -> bool {
-        if content.size() > LARGEST_BUNDLED {
-            return false;
-        }
-        let outbox = ShardMessage::of_mut(&mut self.links[shard.index()].outbox.messages);
-        match outbox.back_mut() {
-            Some(PeerMessage::Message(ShardMessage::Bundle(bundle))) if bundle.len() < MOST_BUNDLED => {
-                bundle.push(content, group);
-            }
-            _ => {
-                let mut bundle = self.spare.pop().unwrap_or_default();
-                bundle.push(content, group);
-                outbox.push_back(PeerMessage::Message(ShardMessage::Bundle(bundle)));
-            }
-        }
-        self.charge(shard, content.size());
-        true
-    }
-
     pub(crate) fn recycle(&mut self, mut bundle: Box<Bundle>) {
         if self.spare.len() < SPARE_BUNDLES {
             bundle.clear();
@@ -364,10 +394,51 @@ impl Mesh<ShardMessage> {
         }
     }
 
+    /// Has what the gateway has been sent so far wait until the other shards have what they have been sent. It may
+    /// bring them a later message of the same publisher.
+    pub(crate) fn keep_order_for_gateway(&mut self) {
+        self.must_park = self.topology.shards > 1;
+    }
+
+    /// To be called at the end of a pass, ahead of sending.
+    #[inline]
+    pub(crate) fn park_if_due(&mut self) {
+        self.was_parked = false;
+        if self.must_park && self.parked.is_none() {
+            let (mark, gateway) = (self.mark(), usize::from(self.topology.shards));
+            let batch = mem::replace(&mut self.links[gateway].outbox, Batch::new(true));
+            (self.must_park, self.parked) = (false, Some(Box::new((mark, batch))));
+        }
+    }
+
+    /// Whether a batch has just been let through, with more behind it.
+    #[inline]
+    pub(crate) fn has_unparked(&self) -> bool {
+        self.was_parked
+    }
+
+    /// From a gateway: puts a retained message into a partition's replica.
+    pub(crate) fn replicate(&mut self, number: u64, message: Message, realm: Arc<Realm>) {
+        let ticket = self.take_ticket().spend();
+        self.ask_store(Request::Partition(PartitionRequest::Retain { ticket, number, message, realm }));
+    }
+
     /// For a stand-in that sends a retained message to the store alone.
     #[cfg(test)]
     pub(crate) fn take_ticket_number(&mut self) -> u64 {
         self.take_ticket().spend()
+    }
+}
+
+/// What only a gateway does.
+impl Mesh<StoreMessage> {
+    /// Sends every shard a retained message that has come through the cluster.
+    pub(crate) fn spread_retained(&mut self, message: &Message, realm: &Arc<Realm>) {
+        let ticket = self.topology.tickets.fetch_add(1, SeqCst) + 1;
+        for shard in (0..self.topology.shards).map(PeerId) {
+            self.push(shard, ShardMessage::Retain { ticket, message: message.clone(), realm: realm.clone() });
+        }
+        self.push(self.me, StoreMessage::Ticket(ticket));
     }
 }
 

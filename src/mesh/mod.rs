@@ -6,6 +6,7 @@
 mod batch;
 mod endpoint;
 mod links;
+pub(crate) mod node;
 mod peer;
 mod shard;
 pub(crate) mod store;

@@ -8,6 +8,7 @@ use crate::message::{GroupId, Lease, Message, Rank};
 use crate::realm::{Realm, RealmId};
 
 /// A change in what the sender wants.
+#[derive(Clone)]
 pub(crate) struct Announcement {
     pub realm: RealmId,
     pub pattern: Box<str>,
@@ -23,6 +24,16 @@ pub(crate) struct MemberCount {
     pub total: u32,
 }
 
+impl std::ops::Add for MemberCount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let (connected, persistent) = (self.connected + other.connected, self.persistent + other.persistent);
+        Self { connected, persistent, total: self.total + other.total }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) enum Change {
     FirstSubscriber,
     LastSubscriberGone,

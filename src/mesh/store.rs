@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::node::{NodeReply, NodeRequest, PartitionRequest};
 use super::peer::GroupMessage;
 use crate::auth::Permissions;
 use crate::message::{ClientKey, Delivery, DropReason, GroupId, GroupName, Message, Subscription};
@@ -18,6 +19,17 @@ use crate::time::Millis;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StoredId(pub u64);
 
+impl StoredId {
+    /// In a cluster its lowest byte is the partition.
+    pub(crate) fn within(self, partition: u8) -> Self {
+        Self(self.0 << 8 | u64::from(partition))
+    }
+
+    pub(crate) fn partition(self) -> u8 {
+        self.0 as u8
+    }
+}
+
 /// What the store receives.
 pub(crate) enum StoreMessage {
     /// Each shard numbers its requests from 1, and [`Reply::Committed`] quotes a number.
@@ -29,6 +41,13 @@ pub(crate) enum StoreMessage {
     Reserved(Arc<Reservation>),
     /// The answer to [`super::ShardMessage::Cut`].
     CutMade(Arc<Past>),
+    /// Only for a gateway: as [`super::ShardMessage::Slow`], for a publisher that is not on this node.
+    Slow {
+        publisher: ClientKey,
+        fill: u8,
+    },
+    /// From a gateway to itself, in place of a retained message that it has sent to the shards.
+    Ticket(u64),
 }
 
 /// A [`Request`] on its way. Those that come with every message travel without a box: one that a thread allocates and
@@ -147,6 +166,10 @@ pub(crate) enum Request {
     ForgetWill {
         will: StoredId,
     },
+    /// Only for a gateway.
+    Node(NodeRequest),
+    /// Only for a partition.
+    Partition(PartitionRequest),
 }
 
 pub(crate) struct Attach {
@@ -201,7 +224,10 @@ impl Request {
             | Self::Credit { .. }
             | Self::Detach { .. }
             | Self::Permit { .. }
+            | Self::Partition(_)
             | Self::StartWillDelay { .. } => false,
+            Self::Node(NodeRequest::Detour(detour)) => detour.message.qos() > QoS::AtMostOnce || detour.will.is_some(),
+            Self::Node(_) => false,
             _ => true,
         }
     }
@@ -209,6 +235,7 @@ impl Request {
     pub(super) fn ticket(&self) -> Option<u64> {
         match self {
             Self::Publish(publish) => publish.retain.as_ref().map(|(ticket, _)| *ticket),
+            Self::Partition(PartitionRequest::Retain { ticket, .. }) => Some(*ticket),
             _ => None,
         }
     }
@@ -217,6 +244,8 @@ impl Request {
         size_of::<Self>()
             + match self {
                 Self::Publish(Publish { message, .. }) | Self::SaveWill(Will { message, .. }) => message.size(),
+                Self::Node(NodeRequest::Detour(detour)) => detour.message.size(),
+                Self::Partition(PartitionRequest::Put(_, row)) => row.len(),
                 Self::Subscribe { filter, .. } | Self::Unsubscribe { filter, .. } => filter.len(),
                 _ => 0,
             }
@@ -241,6 +270,8 @@ pub(crate) enum Reply {
     Notice { client: ClientKey, session: StoredId, json: String },
     /// The store has ended this feed for what it held in flight. The shard closes its connection.
     CutOff { client: ClientKey, session: StoredId, feed: u32 },
+    /// Only from a gateway.
+    Node(NodeReply),
 }
 
 impl Reply {

@@ -7,8 +7,9 @@ use ahash::RandomState;
 
 use crate::config::Strategy;
 use crate::limit::MemoryAccount;
-use crate::message::GroupId;
+use crate::message::{ClientKey, GroupId};
 use crate::observe::{Observer, Tap};
+use crate::realm::{ClusterKey, RealmId};
 
 /// Shards count from 0, and the store comes after them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +35,10 @@ pub(crate) struct Topology {
     pub memory: Arc<MemoryAccount>,
     /// `None` unless the history is on.
     pub tap: Option<Arc<Tap>>,
+    /// In a cluster. A node has its gateway in the store's seat.
+    pub cluster: Option<ClusterKey>,
+    /// The peers are a partition's store, and the gateway as its only shard.
+    pub partition: Option<u8>,
 }
 
 impl Topology {
@@ -49,6 +54,21 @@ impl Topology {
             tickets: Arc::new(AtomicU64::new(retained)),
             memory,
             tap: None,
+            cluster: None,
+            partition: None,
+        }
+    }
+
+    /// For a partition of this node, whose replica begins with so many retained messages.
+    pub(crate) fn of_partition(&self, partition: u8, retained: u64) -> Self {
+        let (tickets, memory) = (Arc::new(AtomicU64::new(retained)), Arc::new(MemoryAccount::new(2)));
+        Self { shards: 1, tickets, memory, partition: Some(partition), ..self.clone() }
+    }
+
+    pub(crate) fn client_key(&self, realm: RealmId, client_id: &str) -> ClientKey {
+        match &self.cluster {
+            None => ClientKey::new(&self.hasher, realm, client_id),
+            Some(key) => ClientKey::in_cluster(key, realm, client_id),
         }
     }
 

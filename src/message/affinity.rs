@@ -16,7 +16,7 @@ pub(crate) struct Affinity(pub NonZeroU16);
 
 /// A digest of a member's client id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Rank(u32);
+pub(crate) struct Rank(pub u32);
 
 impl Affinity {
     /// `None` where members take turns.

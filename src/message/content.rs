@@ -7,7 +7,7 @@ use triomphe::{Arc, ThinArc};
 
 use super::{Affinity, Mark, Provenance};
 use crate::packet::{Properties, QoS, utf8};
-use crate::realm::RealmId;
+use crate::realm::{ClusterKey, RealmId};
 use crate::time::{Millis, NEVER};
 use crate::topic::TopicMark;
 
@@ -23,9 +23,27 @@ impl ClientKey {
     /// Hash tables go by the lowest bits and the highest seven, which stay keyed.
     const AFFINITY: u64 = 0xFFFF << 40;
 
+    /// In a cluster these hold its partition.
+    const PARTITION: u64 = 0xFF << 32;
+
     pub(crate) fn new(hasher: &RandomState, realm: RealmId, client_id: &str) -> Self {
+        Self::with_affinity(hasher.hash_one((realm, client_id)), client_id)
+    }
+
+    /// The same on every node.
+    pub(crate) fn in_cluster(key: &ClusterKey, realm: RealmId, client_id: &str) -> Self {
+        let digest = key.digest(&[&realm.0.to_le_bytes(), client_id.as_bytes()]) & !Self::PARTITION;
+        Self::with_affinity(digest | u64::from(key.partition_of(client_id)) << Self::PARTITION.trailing_zeros(), client_id)
+    }
+
+    #[inline]
+    pub(crate) fn partition(self) -> u8 {
+        (self.0 >> Self::PARTITION.trailing_zeros()) as u8
+    }
+
+    fn with_affinity(digest: u64, client_id: &str) -> Self {
         let affinity = u64::from(Affinity::of_name(client_id.as_bytes()).0.get());
-        Self(hasher.hash_one((realm, client_id)) & !Self::AFFINITY | affinity << Self::AFFINITY.trailing_zeros())
+        Self(digest & !Self::AFFINITY | affinity << Self::AFFINITY.trailing_zeros())
     }
 
     #[inline]

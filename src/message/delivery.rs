@@ -52,7 +52,7 @@ pub(crate) struct DeliveryOptions {
 
 /// An entry of a group's backlog that has been dealt to a member. It stays in the backlog, and goes to no other member,
 /// until the lease is settled. That has to happen exactly once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Lease {
     pub group: GroupId,
     pub position: u64,

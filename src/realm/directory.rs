@@ -5,6 +5,7 @@ use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
+use super::key::ClusterKey;
 use super::management::{Authority, RealmError, RealmRequest};
 use super::tenant::{Realm, RealmId};
 use crate::config::Secret;
@@ -15,6 +16,7 @@ const MAX_MANAGED: usize = 100_000;
 pub(crate) struct Realms {
     default: Arc<Realm>,
     table: Mutex<Table>,
+    cluster: Option<ClusterKey>,
 }
 
 /// What the store keeps of a managed realm, beside its id and name.
@@ -54,6 +56,8 @@ struct Table {
     expired: Vec<Arc<Realm>>,
     /// The size at which forgotten named realms are next swept out.
     sweep_at: usize,
+    /// A node of a cluster has yet to be told of the managed realms, so any id may turn out to be one of theirs.
+    is_incomplete: bool,
 }
 
 enum Entry {
@@ -83,7 +87,14 @@ impl Realms {
         let default = Realm::new(RealmId::DEFAULT, Realm::DEFAULT_NAME);
         let mut table = Table::default();
         table.insert(&default, None);
-        Self { default, table: Mutex::new(table) }
+        Self { default, table: Mutex::new(table), cluster: None }
+    }
+
+    /// A node's copy of its cluster's directory.
+    pub(crate) fn of_cluster(key: ClusterKey) -> Self {
+        let realms = Self { cluster: Some(key), ..Self::new() };
+        realms.lock().is_incomplete = true;
+        realms
     }
 
     /// Takes no lock.
@@ -98,7 +109,7 @@ impl Realms {
         }
         let mut table = self.lock();
         table.get(name).unwrap_or_else(|| {
-            let realm = Realm::new(RealmId::random(), name);
+            let realm = Realm::new(self.cluster.map_or_else(RealmId::random, |key| key.realm_id(name)), name);
             table.insert(&realm, None);
             realm
         })
@@ -187,11 +198,44 @@ impl Realms {
             return realm.clone();
         }
         let realm = Realm::new(id, name);
+        let is_deleted = |key: ClusterKey| record.is_none() && !table.is_incomplete && id != key.realm_id(name);
         match holder {
             Some(_) => realm.end(),
+            None if self.cluster.is_some_and(is_deleted) => realm.end(),
             None => table.insert(&realm, record),
         }
         realm
+    }
+
+    /// In a cluster: takes in a managed realm as the shared partition has it. Says whether its key is a new one, and
+    /// returns any other realm that had the name, which has ended.
+    pub(crate) fn adopt(&self, id: RealmId, name: &str, record: RealmRecord) -> (bool, Option<Arc<Realm>>) {
+        let mut table = self.lock();
+        let has_other_key = table.realms.get(name).and_then(Entry::record).is_some_and(|it| it.manager_key != record.manager_key);
+        let mut other = table.get(name);
+        let realm = other.take_if(|realm| realm.id == id).unwrap_or_else(|| Realm::new(id, name));
+        if has_other_key {
+            realm.note_key_change();
+        }
+        table.insert(&realm, Some(record));
+        (has_other_key, other.inspect(|other| other.end()))
+    }
+
+    /// In a cluster: ends the managed realms that are not to be kept, and returns them.
+    pub(crate) fn retain_managed(&self, is_kept: impl Fn(RealmId) -> bool) -> Vec<Arc<Realm>> {
+        let mut table = self.lock();
+        let managed = table.realms.values().filter(|entry| entry.record().is_some()).filter_map(Entry::realm);
+        let ended = Vec::from_iter(managed.filter(|realm| !is_kept(realm.id)));
+        for realm in &ended {
+            table.remove_managed(&realm.name);
+            realm.end();
+        }
+        ended
+    }
+
+    /// In a cluster: it has been told of every managed realm.
+    pub(crate) fn mark_complete(&self) {
+        self.lock().is_incomplete = false;
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {

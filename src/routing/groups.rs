@@ -59,9 +59,14 @@ pub(crate) struct Groups {
 impl Group {
     #[inline]
     fn takes_into_backlog(&self, qos: QoS, limits: &Limits) -> bool {
-        let count = self.turns.all();
-        count.persistent > 0 && (qos > QoS::AtMostOnce || (limits.queue_qos0_messages && count.connected == 0))
+        takes_into_backlog(self.turns.all(), qos, limits)
     }
+}
+
+/// For a group with these members.
+#[inline]
+pub(crate) fn takes_into_backlog(count: MemberCount, qos: QoS, limits: &Limits) -> bool {
+    count.persistent > 0 && (qos > QoS::AtMostOnce || (limits.queue_qos0_messages && count.connected == 0))
 }
 
 impl Groups {

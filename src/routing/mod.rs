@@ -6,9 +6,10 @@ mod roster;
 mod rotation;
 mod router;
 mod runs;
+mod summary;
 mod turns;
 
-pub(crate) use groups::{Destination, Presence};
+pub(crate) use groups::{Destination, Presence, takes_into_backlog};
 pub(crate) use retained::{Cursor, Retained, Step, TopicClaim};
 pub(crate) use rotation::{Readiness, Rotation};
 pub(crate) use router::{Matches, Router};

@@ -19,6 +19,10 @@ impl Roster {
         before != rank
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (PeerId, u32, Rank)> {
+        self.0.iter().map(|(&(peer, session), &rank)| (peer, session, rank))
+    }
+
     /// The peer of the member with the highest claim.
     #[inline(never)]
     pub fn peer_for(&self, affinity: Affinity) -> Option<PeerId> {

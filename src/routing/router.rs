@@ -1,7 +1,6 @@
 //! Who wants what: this peer's subscriptions, and which other peers want which filters, in one index.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use ahash::RandomState;
@@ -9,15 +8,15 @@ use smallvec::SmallVec;
 
 use super::groups::{Group, Groups, Member, Presence};
 use crate::config::Strategy;
-use crate::mesh::{Announcement, Change, MemberCount, Mesh, PeerId, Role};
+use crate::mesh::{Announcement, Change, MemberCount, Mesh, PeerId, Role, Topology};
 use crate::message::{GroupId, GroupName, Rank, Subscriber, Subscription};
-use crate::realm::{Realm, RealmId};
+use crate::realm::{ClusterKey, Realm, RealmId};
 use crate::topic::{Filter, FilterKey, Index, TopicMark};
 
 #[derive(Default)]
-struct Entry {
+pub(super) struct Entry {
     subscribers: SmallVec<[Subscriber; 1]>,
-    peers: SmallVec<[PeerId; 8]>,
+    pub peers: SmallVec<[PeerId; 8]>,
     groups: SmallVec<[u32; 4]>,
 }
 
@@ -66,7 +65,8 @@ impl Matches {
 
 pub(crate) struct Router {
     hasher: RandomState,
-    index: Index<Entry>,
+    cluster: Option<ClusterKey>,
+    pub(super) index: Index<Entry>,
     pub groups: Groups,
     /// Each session's subscriptions, and where in the target's list each one stands.
     positions: BTreeMap<(u32, Target), u32>,
@@ -76,10 +76,15 @@ impl Router {
     pub(crate) fn new(hasher: &RandomState) -> Self {
         Self {
             hasher: hasher.clone(),
+            cluster: None,
             index: Index::new(hasher.clone()),
             groups: Groups::new(hasher),
             positions: BTreeMap::new(),
         }
+    }
+
+    pub(crate) fn of(topology: &Topology) -> Self {
+        Self { cluster: topology.cluster, ..Self::new(&topology.hasher) }
     }
 
     /// A topic that is asked about often has a mark.
@@ -259,7 +264,10 @@ impl Router {
     }
 
     pub(crate) fn group_id(&self, realm: RealmId, name: &str, pattern: &str) -> GroupId {
-        GroupId(NonZeroU64::new(self.hasher.hash_one((realm, name, pattern))).unwrap_or(NonZeroU64::MIN))
+        match &self.cluster {
+            None => GroupId::of_digest(self.hasher.hash_one((realm, name, pattern))),
+            Some(key) => GroupId::in_cluster(key, realm, name, pattern),
+        }
     }
 
     /// Its subscriptions, groups and filters together.
@@ -376,7 +384,7 @@ impl Router {
     }
 }
 
-fn announcement(index: &Index<Entry>, key: FilterKey, change: Change) -> Announcement {
+pub(super) fn announcement(index: &Index<Entry>, key: FilterKey, change: Change) -> Announcement {
     let (realm, pattern) = index.pattern(key);
     Announcement { realm: RealmId(realm), pattern: pattern.into(), change }
 }

@@ -28,6 +28,10 @@ impl Turns {
         self.shares.iter().find(|share| share.peer == peer).map(|share| share.member_count).unwrap_or_default()
     }
 
+    pub fn shares(&self) -> impl Iterator<Item = (PeerId, MemberCount)> {
+        self.shares.iter().map(|share| (share.peer, share.member_count))
+    }
+
     pub fn set_member_count(&mut self, peer: PeerId, member_count: MemberCount) {
         self.last = None;
         match self.shares.binary_search_by_key(&peer, |share| share.peer) {

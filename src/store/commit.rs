@@ -76,6 +76,7 @@ impl Store {
     pub(super) fn save(&mut self) -> Result<()> {
         let (started, now) = (Instant::now(), self.clock.now());
         self.note_state();
+        self.write_notes();
         let fewest_bytes = self.config.persistence.snapshot_interval.is_some();
         if let Err(error) = self.committer.commit(&mut self.storage, fewest_bytes, now) {
             self.schedule.retry_at = Some(now + RETRY);

@@ -1,6 +1,6 @@
 //! What the store does with each message.
 
-use super::Store;
+use super::{BUDGET, Store};
 use super::error::Result;
 use super::format::{Table, encode_will, key};
 use super::queue::{Part, position_of};
@@ -12,8 +12,12 @@ use crate::time::after_seconds;
 impl Store {
     pub(super) fn read_mesh(&mut self) {
         let most = self.uncommitted_bytes() + self.space.intake();
-        while self.budget > 0 && self.uncommitted_bytes() < most {
+        // What a gateway sends together has to be committed together, and the gateway bounds it.
+        while self.partition.is_some() || (self.budget > 0 && self.uncommitted_bytes() < most) {
             let Some((from, message)) = self.mesh.next_message() else { break };
+            if self.partition.is_some() {
+                self.budget = BUDGET;
+            }
             self.spend(1);
             match message {
                 Received::Announcement(announcement) => self.router.handle_announcement(from, &announcement),
@@ -22,7 +26,7 @@ impl Store {
                 }
                 Received::Message(StoreMessage::Group(message)) => self.handle_group_message(from, message),
                 // It only brings on a step.
-                Received::Message(StoreMessage::Crowded) => {}
+                Received::Message(StoreMessage::Crowded | StoreMessage::Slow { .. } | StoreMessage::Ticket(_)) => {}
                 Received::Message(StoreMessage::Reserved(reservation)) => drop(reservation),
                 Received::Message(StoreMessage::CutMade(past)) => past.note_cut(),
             }
@@ -61,6 +65,8 @@ impl Store {
             Request::SaveWill(will) => self.save_will(will),
             Request::StartWillDelay { will } => self.start_will_delay(will),
             Request::ForgetWill { will } => self.forget_will(will),
+            Request::Partition(request) => self.handle_partition_request(request),
+            Request::Node(_) => unreachable!("it is for a gateway"),
         }
     }
 
@@ -82,7 +88,7 @@ impl Store {
         });
     }
 
-    fn set_receipt(&mut self, session: StoredId, packet_id: u16, held: bool) {
+    pub(super) fn set_receipt(&mut self, session: StoredId, packet_id: u16, held: bool) {
         self.with(session, |store, slot| store.storage.set_receipt(store.sessions[slot].queue, packet_id, held));
     }
 

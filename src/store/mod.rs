@@ -29,6 +29,7 @@ mod import;
 mod log;
 mod messages;
 mod open;
+mod partition;
 mod queue;
 mod realms;
 mod recover;
@@ -60,6 +61,7 @@ pub(crate) use self::log::Replication;
 #[cfg(test)]
 pub(crate) use self::open::open_disk;
 pub(crate) use self::open::{open, open_copy, take_over};
+pub(crate) use self::partition::{Numbered, read_note};
 pub(crate) use self::recover::Opened;
 use self::retained::StoredRetained;
 pub(crate) use self::stats::StoreStats;
@@ -129,6 +131,8 @@ pub(crate) struct Store {
     stored_realms: realms::StoredRealms,
     /// A realm has ended whose sessions and wills are still to be deleted.
     realm_ended: bool,
+    /// `None` without a cluster.
+    partition: Option<partition::Partition>,
 }
 
 impl Store {
@@ -144,7 +148,7 @@ impl Store {
             config,
             rules: None,
             clock,
-            router: Router::new(&topology.hasher),
+            router: Router::of(&topology),
             matches: Matches::default(),
             acl: AclCache::default(),
             replies: replies::Replies::new(topology.shards),
@@ -174,6 +178,7 @@ impl Store {
             wills: BTreeMap::new(),
             stored_realms: realms::StoredRealms::default(),
             realm_ended: false,
+            partition: topology.partition.map(|_| partition::Partition::default()),
             mesh,
         }
     }
@@ -248,9 +253,9 @@ impl Store {
     /// The next step commits the realm's end, and its contents are cleared away from then on.
     pub(crate) fn end_realm(&mut self, realm: RealmId) {
         if self.stored_realms.end(&mut self.storage, realm) {
-            self.retained.end_realm(realm);
             self.realm_ended = true;
         }
+        self.retained.end_realm(realm);
         self.urgent = true;
     }
 

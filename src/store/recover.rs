@@ -15,14 +15,16 @@ use super::format::{
 };
 use super::queue::{Entry, Part};
 use super::realms::StoredRealms;
-use super::retained::{self, FoundRetained, StoredRetained};
+use super::partition::{self, Numbered};
+use super::retained::{self, FoundRetained, Numbering, StoredRetained};
 use super::session::{Place, Replay, Session, StoredBacklog};
 use crate::config::Config;
 use crate::delivery::Expiry;
 use crate::mesh::Topology;
+use crate::mesh::node::RowKey;
 use crate::mesh::store::{Recovered, RecoveredSession, StoredId, Will};
 use crate::message::{GroupName, Message, Subscriber};
-use crate::realm::{Realm, RealmId, Realms};
+use crate::realm::{Realm, RealmId, RealmRecord, Realms};
 use crate::routing::{Cursor, Presence, Retained};
 use crate::shard::Shard;
 use crate::time::{Time, after_seconds};
@@ -45,6 +47,8 @@ struct Contents {
     retained: Vec<FoundRetained>,
     sessions: BTreeMap<u64, FoundSession>,
     groups: Vec<(GroupRow, StoredBacklog)>,
+    /// Only in a partition.
+    gateway_rows: Vec<(RowKey, Vec<u8>)>,
 }
 
 struct FoundSession {
@@ -86,13 +90,14 @@ impl Found {
         if !queues.is_empty() || !messages.map(Message::realm).chain(owners).all(|realm| realms.contains_key(&realm)) {
             return Err(malformed());
         }
+        let gateway_rows = partition::read_rows(&mut storage)?;
         Ok(Self {
             storage,
             log,
             version,
             realms,
             wills,
-            contents: Contents { state, clock, retained, sessions, groups },
+            contents: Contents { state, clock, retained, sessions, groups, gateway_rows },
         })
     }
 
@@ -107,7 +112,7 @@ impl Found {
         if version < VERSION {
             tracing::info!(from = version, to = VERSION, "migrated the store to a format that earlier releases refuse");
         }
-        let mut stored_realms = restore_realms(realm_rows, realms);
+        let (mut stored_realms, managed) = restore_realms(realm_rows, realms);
         let mut hold = |storage: &mut Storage, id| {
             let realm = stored_realms.get(id).expect("checked when it was read").clone();
             stored_realms.hold(storage, &realm);
@@ -154,7 +159,7 @@ impl Found {
             }));
         }
         stored_realms.forget_empty(&mut storage);
-        Ok((Opened { engine: (storage, committer), contents, stored_realms, wills }, recovered))
+        Ok((Opened { engine: (storage, committer), contents, stored_realms, managed, wills }, recovered))
     }
 }
 
@@ -207,18 +212,20 @@ fn read_sessions(storage: &mut Storage, queues: &mut BTreeMap<u64, QueueId>) -> 
 }
 
 /// Where two have one name, a managed realm comes before a named one, and a later before an earlier.
-fn restore_realms(rows: BTreeMap<RealmId, RealmRow>, realms: &Realms) -> StoredRealms {
+fn restore_realms(rows: BTreeMap<RealmId, RealmRow>, realms: &Realms) -> (StoredRealms, Vec<(Arc<Realm>, RealmRecord)>) {
     let (mut rows, mut stored_realms) = (Vec::from_iter(rows), StoredRealms::default());
+    let mut all_managed = Vec::new();
     rows.sort_by_key(|(_, row)| Reverse(row.record.as_ref().map(|record| record.created_at)));
     for (id, RealmRow { name, ended, record }) in rows {
         let managed = record.is_some();
-        let realm = if ended { Realm::new(id, name) } else { realms.restore(id, &name, record) };
+        let realm = if ended { Realm::new(id, name) } else { realms.restore(id, &name, record.clone()) };
         if ended {
             realm.end();
         }
+        all_managed.extend(record.filter(|_| !realm.is_ended()).map(|record| (realm.clone(), record)));
         stored_realms.restore(realm, managed);
     }
-    stored_realms
+    (stored_realms, all_managed)
 }
 
 /// A store that has been read, and waits to learn how many shards there are.
@@ -226,32 +233,62 @@ pub(crate) struct Opened {
     engine: (Storage, Committer),
     contents: Contents,
     stored_realms: StoredRealms,
+    managed: Vec<(Arc<Realm>, RealmRecord)>,
     wills: BTreeMap<StoredId, Will>,
 }
 
 impl Opened {
+    /// What the gateway has written into a partition.
+    pub(crate) fn take_gateway_rows(&mut self) -> Vec<(RowKey, Vec<u8>)> {
+        std::mem::take(&mut self.contents.gateway_rows)
+    }
+
+    /// Those in realms that have not ended, by realm and topic.
+    pub(crate) fn retained(&self) -> Vec<Numbered> {
+        let with_realm = |it: &FoundRetained| Some((it.row.ticket, self.live_realm(&it.message)?.clone(), it.message.clone()));
+        self.contents.retained.iter().filter_map(with_realm).collect()
+    }
+
+    pub(crate) fn managed_realms(&self) -> Vec<(Arc<Realm>, RealmRecord)> {
+        self.managed.clone()
+    }
+
+    fn live_realm(&self, message: &Message) -> Option<&Arc<Realm>> {
+        self.stored_realms.get(message.realm()).filter(|realm| !realm.is_ended())
+    }
+
     /// The store announces its subscriptions. No client may publish until its mesh has settled.
     pub(crate) fn start(self, topology: Topology, config: Arc<Config>) -> Store {
-        let Contents { state, clock, retained, sessions, groups } = self.contents;
-        let is_live =
-            |message: &Message| self.stored_realms.get(message.realm()).is_some_and(|realm| !realm.is_ended());
-        let live = || retained.iter().filter(|it| is_live(&it.message));
-        let dead = Vec::from_iter(retained.iter().map(|it| &it.message).filter(|message| !is_live(message)));
+        let numbering = Numbering::From(self.contents.state.ticket);
+        self.start_with(None, numbering, topology, config)
+    }
+
+    /// The same for a partition. Unless it is the shared one, it is given the retained messages up to a number.
+    pub(crate) fn start_partition(self, replica: Option<(Vec<Numbered>, u64)>, topology: Topology, config: Arc<Config>) -> Store {
+        let (replica, number) = replica.unzip();
+        let numbering = Numbering::Given(number.unwrap_or(self.contents.state.ticket));
+        self.start_with(replica, numbering, topology, config)
+    }
+
+    fn start_with(self, given: Option<Vec<Numbered>>, numbering: Numbering, topology: Topology, config: Arc<Config>) -> Store {
+        let (has_rows, live) = (given.is_none(), given.unwrap_or_else(|| self.retained()));
+        let dead = self.contents.retained.iter().map(|it| &it.message).filter(|message| self.live_realm(message).is_none());
+        let dead = Vec::from_iter(dead.cloned());
+        let Contents { state, clock, retained, sessions, groups, .. } = self.contents;
         // Tickets count from 1 again, and here keep their order, which unfinished replays go by.
-        let mut order = Vec::from_iter(live().map(|it| it.row.ticket).zip(0..));
+        let mut order = Vec::from_iter(live.iter().map(|(number, ..)| *number).zip(0..));
         order.sort_unstable();
         let mut renumbered = vec![0; order.len()];
         for (&(_, index), ticket) in order.iter().zip(1..) {
             renumbered[index] = ticket;
         }
-        let replica =
-            Retained::from_sorted(live().zip(renumbered).map(|(it, ticket)| (it.message.clone(), ticket, None)));
+        let replica = Retained::from_sorted(live.into_iter().zip(renumbered).map(|((.., message), ticket)| (message, ticket, None)));
         let tickets = Vec::from_iter(order.into_iter().map(|(ticket, _)| ticket));
 
-        let stored = StoredRetained::new(replica, &retained, state.ticket);
+        let stored = StoredRetained::new(replica, &retained, numbering, has_rows);
         let mut store = Store::new(self.engine, stored, clock, topology, config);
         (store.serial, store.stored_realms, store.wills) = (state.serial, self.stored_realms, self.wills);
-        for message in dead {
+        for message in &dead {
             store.retained.forget(&mut store.storage, &mut store.stored_realms, message);
         }
         for (row, backlog) in groups {
@@ -324,7 +361,7 @@ impl Store {
         *expiry = Expiry::of_found(&queue, self.clock.now());
         let has_old_entries = self.storage.queue(session.queue).shared() > found.leased.len() as u64;
         for entry in &found.leased {
-            if let Some(lease) = self.lease_of(entry) {
+            if let Some(lease) = self.lease_of(entry).filter(|_| self.partition.is_none()) {
                 self.leased.add(entry.body.size.into());
                 self.backlogs.restore_lease(
                     lease,

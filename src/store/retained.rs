@@ -27,8 +27,9 @@ pub(super) struct FoundRetained {
 
 pub(super) struct StoredRetained {
     replica: Retained,
-    /// Added to a ticket on disk, where tickets do not begin again at each start.
-    ticket_base: u64,
+    numbering: Numbering,
+    /// In a cluster only the shared partition writes them.
+    has_rows: bool,
     /// By the address of a message in the replica. Never iterated.
     bodies: HashMap<usize, BodyRef, RandomState>,
     /// The realms that have ended, and still have messages here.
@@ -36,11 +37,20 @@ pub(super) struct StoredRetained {
     row: Vec<u8>,
 }
 
+/// What stands for a ticket on disk, where tickets do not begin again at each start.
+#[derive(Clone, Copy)]
+pub(super) enum Numbering {
+    /// The ticket, and this much more.
+    From(u64),
+    /// The cluster's number for the last message.
+    Given(u64),
+}
+
 impl StoredRetained {
     /// `found` are the messages with their rows, all of which are in `replica` or will be forgotten.
-    pub fn new(replica: Retained, found: &[FoundRetained], ticket_base: u64) -> Self {
+    pub fn new(replica: Retained, found: &[FoundRetained], numbering: Numbering, has_rows: bool) -> Self {
         let bodies = found.iter().filter_map(|it| Some((address(&it.message), it.row.body?))).collect();
-        Self { replica, ticket_base, bodies, ended_realms: Vec::new(), row: Vec::new() }
+        Self { replica, numbering, has_rows, bodies, ended_realms: Vec::new(), row: Vec::new() }
     }
 
     pub fn replica(&self) -> &Retained {
@@ -48,7 +58,18 @@ impl StoredRetained {
     }
 
     pub fn ticket_on_disk(&self, ticket: u64) -> u64 {
-        self.ticket_base + ticket
+        match self.numbering {
+            Numbering::From(base) => base + ticket,
+            Numbering::Given(number) => number,
+        }
+    }
+
+    pub fn set_number(&mut self, number: u64) {
+        self.numbering = Numbering::Given(number);
+    }
+
+    fn is_written(&self, message: &Message) -> bool {
+        self.has_rows && !message.topic_bytes().starts_with(b"$SYS/")
     }
 
     /// Stores a message, or clears its topic if it has no payload. Returns its body, if it is stored as one.
@@ -60,7 +81,7 @@ impl StoredRetained {
         clock: &Clock,
     ) -> Option<BodyRef> {
         let old = self.replica.apply(message, ticket, None).message;
-        if message.payload().is_empty() || !is_written(message) {
+        if message.payload().is_empty() || !self.is_written(message) {
             self.forget(storage, realms, &old?);
             return None;
         }
@@ -73,7 +94,7 @@ impl StoredRetained {
 
     /// The body that a queue's copy of this message from the replica can share.
     pub fn body_of(&mut self, storage: &mut Storage, message: &Message, clock: &Clock) -> Option<BodyRef> {
-        if message.payload().len() <= LONGEST_IN_ROW || !is_written(message) {
+        if message.payload().len() <= LONGEST_IN_ROW || !self.is_written(message) {
             return None;
         }
         self.bodies.get(&address(message)).copied().or_else(|| {
@@ -102,7 +123,7 @@ impl StoredRetained {
 
     /// For a message that is no longer in the replica.
     pub fn forget(&mut self, storage: &mut Storage, realms: &mut StoredRealms, message: &Message) {
-        if is_written(message) {
+        if self.is_written(message) {
             self.release_body(storage, message);
             storage.remove(Table::Retained, &key(message.realm().0, message.topic_bytes()));
             realms.release(storage, message.realm());
@@ -178,8 +199,4 @@ fn assemble(content: &Content<'_>, provenance: Option<Provenance<'_>>) -> Messag
 
 fn address(message: &Message) -> usize {
     message.topic_bytes().as_ptr().addr()
-}
-
-fn is_written(message: &Message) -> bool {
-    !message.topic_bytes().starts_with(b"$SYS/")
 }

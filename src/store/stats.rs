@@ -20,6 +20,23 @@ pub(crate) struct StoreStats {
     pub full: Figure,
 }
 
+impl StoreStats {
+    /// For a node of a cluster. Its counts go on from `earlier`, which has those of the partitions that it no longer has.
+    pub(crate) fn set_to_sum(&self, earlier: &Self, parts: &[&Self]) {
+        let sum = |figure: fn(&Self) -> &Figure| parts.iter().map(|part| figure(part).get()).sum::<u64>();
+        let counts: [fn(&Self) -> &Figure; 3] = [|it| &it.commits, |it| &it.commit_micros, |it| &it.failures];
+        for count in counts {
+            count(self).set(count(earlier).get() + sum(count));
+        }
+        let levels: [fn(&Self) -> &Figure; 4] =
+            [|it| &it.file_bytes, |it| &it.used_bytes, |it| &it.queued_messages, |it| &it.queued_bytes];
+        for level in levels {
+            level(self).set(sum(level));
+        }
+        self.full.set(sum(|it| &it.full).min(1));
+    }
+}
+
 /// A number that only the store writes.
 #[derive(Debug, Default)]
 pub(crate) struct Figure(AtomicU64);

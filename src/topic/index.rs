@@ -83,6 +83,11 @@ impl<T> Index<T> {
         }
     }
 
+    /// Every filter, in no order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (FilterKey, &T)> {
+        self.nodes.iter().filter_map(|(key, node)| Some((FilterKey(key as u32), self.values.get(node.value as usize)?)))
+    }
+
     /// The scope and the pattern that `key` names.
     pub(crate) fn pattern(&self, key: FilterKey) -> (u64, String) {
         let mut path = SmallVec::<[&[u8]; 16]>::new();

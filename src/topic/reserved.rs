@@ -21,3 +21,8 @@ pub(crate) fn is_bridge_state(topic: &str) -> bool {
     let id = topic.strip_prefix("$SYS/broker/connection/").and_then(|rest| rest.strip_suffix("/state"));
     id.is_some_and(|id| !id.contains('/'))
 }
+
+/// Whether each node of a cluster has its own value for it. A bridge's state is the same for all.
+pub(crate) fn is_node_figure(topic: &str) -> bool {
+    topic.strip_prefix("$SYS/broker/").is_some_and(|rest| !rest.starts_with("connection/"))
+}

@@ -59,6 +59,15 @@ pub(super) struct FileRules {
 }
 
 impl FileRules {
+    /// Those of `topic` lines and those of `pattern` lines.
+    pub(super) fn parts(&self) -> [Option<&Tree>; 2] {
+        [self.own.as_deref(), self.patterns()]
+    }
+
+    pub(super) fn from_parts([own, patterns]: [Option<Arc<Tree>>; 2]) -> Self {
+        Self { own, patterns }
+    }
+
     pub(super) fn patterns(&self) -> Option<&Tree> {
         self.patterns.as_deref()
     }

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::acl::{AclFile, FileRules};
 use super::tree::{Name, Names, READ, Tree, WRITE};
 use crate::topic::{Filter, TopicError};
+use crate::varint::{Put, take_bytes, take_number};
 
 /// A `publish` and a `subscribe` list. An absent one allows everything.
 #[derive(Default)]
@@ -46,6 +47,8 @@ fn compile(filters: &[String]) -> Result<Arc<Tree>, ListError> {
     Ok(Arc::new(tree))
 }
 
+static MADE: AtomicU64 = AtomicU64::new(0);
+
 /// The checks allocate nothing, and cost about one comparison for each level of the topic.
 #[derive(Debug)]
 pub(crate) struct Permissions {
@@ -75,9 +78,35 @@ impl Permissions {
             user: user.filter(|_| this.trees().any(Tree::uses_user)).map(Name::new),
             client: client_id.filter(|_| this.is_per_client()).map(Name::new),
         };
-        static MADE: AtomicU64 = AtomicU64::new(0);
         let restricts = this.file.is_some() || !this.publish.is_empty() || !this.subscribe.is_empty();
         restricts.then(|| Self { serial: MADE.fetch_add(1, Ordering::Relaxed), ..this })
+    }
+
+    /// What [`Self::may_receive`] goes by, for the node of a cluster that deals to this client from a backlog.
+    pub(crate) fn encode_reading(&self, out: &mut Vec<u8>) {
+        let put = |out: &mut Vec<u8>, tree: Option<&Tree>| {
+            let mut rules = Vec::new();
+            tree.inspect(|tree| tree.encode(&mut rules));
+            out.bytes(rules);
+        };
+        self.names.encode(out);
+        out.number(self.file.is_some());
+        for tree in self.file.iter().flat_map(FileRules::parts).chain(self.subscribe.iter().map(|tree| Some(&**tree))) {
+            put(out, tree);
+        }
+    }
+
+    pub(crate) fn decode_reading(mut input: &[u8]) -> Option<Self> {
+        let take = |input: &mut &[u8]| Tree::decode(take_bytes(input)?).map(Arc::new);
+        let (names, mut subscribe) = (Names::decode(&mut input)?, SmallVec::new());
+        let file = match take_number::<u8>(&mut input)? {
+            0 => None,
+            _ => Some(FileRules::from_parts([Some(take(&mut input)?), Some(take(&mut input)?)])),
+        };
+        while !input.is_empty() {
+            subscribe.push(take(&mut input)?);
+        }
+        Some(Self { serial: MADE.fetch_add(1, Ordering::Relaxed), publish: SmallVec::new(), subscribe, file, names })
     }
 
     /// Unique in this process, so it can be the key of a cache.

@@ -4,6 +4,8 @@
 
 use hashbrown::HashTable;
 
+use crate::varint::{Put, take_bytes, take_number};
+
 /// What the rules that match say, as a set.
 pub(super) type Access = u8;
 pub(super) const READ: Access = 1;
@@ -105,7 +107,57 @@ impl Tree {
     }
 }
 
+/// As bytes, for another node of a cluster.
+impl Tree {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        self.root.encode(&mut Vec::new(), out);
+    }
+
+    pub(super) fn decode(mut rules: &[u8]) -> Option<Self> {
+        let mut tree = Self::default();
+        while !rules.is_empty() {
+            let (access, is_pattern) = (take_number(&mut rules)?, take_number::<u8>(&mut rules)? != 0);
+            let filter = str::from_utf8(take_bytes(&mut rules)?).ok()?;
+            if is_pattern { tree.insert_pattern(filter, access) } else { tree.insert(filter, access) }
+        }
+        Some(tree)
+    }
+}
+
+impl Names {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        for name in [&self.user, &self.client] {
+            out.optional(name.as_ref().map(|name| &*name.text), Put::bytes);
+        }
+    }
+
+    pub(super) fn decode(input: &mut &[u8]) -> Option<Self> {
+        let mut name = || match take_number::<u8>(input)? {
+            0 => Some(None),
+            _ => Some(Some(Name::new(str::from_utf8(take_bytes(input)?).ok()?))),
+        };
+        Some(Self { user: name()?, client: name()? })
+    }
+}
+
 impl Node {
+    /// Its rules. `path` has the levels that lead here, each with whether it is a template.
+    fn encode(&self, path: &mut Vec<(String, bool)>, out: &mut Vec<u8>) {
+        for (access, last) in [(self.here, None), (self.below, Some("#"))].into_iter().filter(|(access, _)| *access != 0) {
+            let filter = Vec::from_iter(path.iter().map(|(level, _)| &**level).chain(last)).join("/");
+            out.number(access).number(path.iter().any(|(_, is_template)| *is_template)).bytes(filter);
+        }
+        let placeholders = Names { user: Some(Name::new("%u")), client: Some(Name::new("%c")) };
+        let literals = self.literals.iter().map(|(text, node)| (String::from_utf8_lossy(text).into_owned(), false, node));
+        let any = self.any.iter().map(|node| ("+".to_owned(), false, &**node));
+        let templates = self.templates.iter().filter_map(|(pieces, node)| Some((fill(pieces, &placeholders)?, true, node)));
+        for (level, is_template, node) in literals.chain(any).chain(templates) {
+            path.push((level, is_template));
+            node.encode(path, out);
+            path.pop();
+        }
+    }
+
     fn insert(&mut self, filter: &str, access: Access, substitute: bool) {
         let mut node = self;
         for level in filter.split('/') {

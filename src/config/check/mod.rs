@@ -31,7 +31,7 @@ pub(super) fn check(config: &Config) -> Result<(), Conflict> {
     Ok(())
 }
 
-fn cluster(Config { startup, persistence, .. }: &Config) -> Result<(), Conflict> {
+fn cluster(Config { startup, persistence, overload, .. }: &Config) -> Result<(), Conflict> {
     let (cluster, folder) = (&startup.cluster, &startup.persistence);
     if !cluster.is_on() {
         return Ok(());
@@ -42,6 +42,7 @@ fn cluster(Config { startup, persistence, .. }: &Config) -> Result<(), Conflict>
             "persistence.snapshot_interval",
             "set it to 0: a cluster commits first",
         ),
+        (overload.shed_delay_ms.is_some(), "overload.shed_delay_ms", "leave it out, and add a node"),
         (folder.import.is_some(), "persistence.import", "leave it out, and run `rusquitto import` once"),
         (folder.reset_file.is_some(), "persistence.reset_file", "leave it out; a new cluster.name starts afresh"),
     ];

@@ -118,6 +118,7 @@ startup! {
         /// `None` is the host's name, with a number if another node has that.
         node: Option<String> = None => name,
         replicas: usize = 3 => |node| number(node, 1..=5_usize),
+        partitions: u8 = 12 => |node| number(node, 1..=60_u8),
         lease: Duration = Duration::from_secs(20) => lease,
         credentials_file: Option<PathBuf> = None => path,
         ca_file: Option<PathBuf> = None => path,

@@ -149,6 +149,10 @@ impl<E> Backlogs<E> {
         self.touch(group);
     }
 
+    pub(crate) fn entries(&self, group: GroupId) -> Option<&E> {
+        self.groups.get(&group).map(|backlog| backlog.entries())
+    }
+
     fn touch(&mut self, group: GroupId) -> Option<&mut Backlog<E>> {
         let backlog = self.groups.get_mut(&group)?;
         if !std::mem::replace(&mut backlog.is_due, true) {

@@ -101,6 +101,10 @@ impl<E> Backlog<E> {
         (self.name, self.entries)
     }
 
+    pub fn entries(&self) -> &E {
+        &self.entries
+    }
+
     pub fn name(&self) -> &GroupName {
         &self.name
     }

@@ -127,6 +127,10 @@ impl Retained {
         self.table.in_order((realm, from)).take_while(move |message| message.realm() == realm)
     }
 
+    pub(crate) fn ticket_of(&self, message: &Message) -> Option<u64> {
+        self.table.get(name_of(message)).map(|(_, entry)| entry.ticket)
+    }
+
     /// How many topics there are from `start` up to `end`. It does not look at them.
     pub(crate) fn count_between(&self, realm: RealmId, start: &[u8], end: &[u8]) -> usize {
         self.table.count_between((realm, start), (realm, end))

@@ -7,6 +7,7 @@ use crate::message::ClientKey;
 use crate::shard::connection::Connection;
 use crate::shard::context::LoginPermit;
 use crate::time::Millis;
+use crate::varint::Put;
 
 pub(super) enum Handshake {
     /// Its CONNECT is to come by the deadline. With `answerable` its version is known, so it can be told of a refusal.
@@ -36,6 +37,8 @@ pub(super) enum Handshake {
     },
     /// It waits for its address's count, or is on its way to its session.
     LoggedIn(Login),
+    /// In a cluster: the verdict on its client id is to come by the deadline.
+    Claiming(Login, Millis),
 }
 
 /// A CONNECT that has been decoded once.
@@ -48,6 +51,8 @@ pub(crate) struct ConnectRequest {
     pub username: Option<Box<str>>,
     /// For its CONNACK, once it has logged in.
     pub auth_data: Box<[u8]>,
+    /// It may make or resume a session that outlasts its connection.
+    pub may_be_durable: bool,
 }
 
 #[derive(Clone)]
@@ -62,7 +67,21 @@ pub(crate) struct Login {
 /// A connection on its way to another shard, with its layers and what it has sent so far.
 pub(crate) struct Handoff(pub(super) Box<(Connection, Login)>);
 
+impl ConnectRequest {
+    /// As the client has sent it.
+    pub fn packet(&self) -> Vec<u8> {
+        let mut packet = vec![0x10];
+        // A Remaining Length is written just as our own numbers are.
+        packet.bytes(&self.body);
+        packet
+    }
+}
+
 impl Handshake {
+    pub fn login(&self) -> Option<&Login> {
+        if let Self::LoggedIn(login) | Self::Claiming(login, _) = self { Some(login) } else { None }
+    }
+
     pub fn request(&self) -> Option<&ConnectRequest> {
         match self {
             Self::Reading { .. } => None,
@@ -70,7 +89,7 @@ impl Handshake {
             | Self::AskingRate { request, .. }
             | Self::Verifying { request, .. }
             | Self::Challenged { request, .. } => Some(request),
-            Self::LoggedIn(login) => Some(&login.request),
+            Self::LoggedIn(login) | Self::Claiming(login, _) => Some(&login.request),
         }
     }
 }

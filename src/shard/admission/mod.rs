@@ -7,6 +7,7 @@
 mod addresses;
 mod challenge;
 mod handshake;
+mod node;
 mod placement;
 mod renewal;
 mod rules;
@@ -71,7 +72,7 @@ impl Admission {
         let handshake = self.handshakes.get(&slot)?;
         Some((
             handshake.request(),
-            if let Handshake::LoggedIn(login) = handshake { Some(&login.identity) } else { None },
+            handshake.login().map(|login| &*login.identity),
         ))
     }
 

@@ -37,7 +37,7 @@ impl Admission {
         check_login(settings, identity, connection)?;
         let owner =
             existing.and_then(|session| session.identity().owner()).filter(|it| !settings.rules.is_owner(identity, it));
-        if owner.is_some_and(|owner| settings.rules.is_user(owner)) {
+        if existing.is_some_and(|session| settings.rules.keeps_from(session.identity(), identity)) {
             return Err(DisconnectReason::NotOwner);
         }
         let resumable = owner.is_none()

@@ -10,6 +10,7 @@ use super::Admission;
 use super::addresses::{ask_address, release_address};
 use super::challenge::check_size;
 use super::handshake::{ConnectRequest, Handoff, Handshake, Login};
+use super::node::partition_elsewhere;
 use super::renewal::Renewal;
 use crate::auth::{Answer, Certificate, Credentials, Enhanced, Identity, Origin, Screening};
 use crate::config::CertificateName;
@@ -17,7 +18,7 @@ use crate::limit::{Limit, LimitExceeded};
 use crate::mesh::PeerId;
 use crate::message::ClientKey;
 use crate::packet::{Connect, DecodeError, Header, Packet};
-use crate::shard::connection::{Action, Connection, Connections};
+use crate::shard::connection::{Action, Connection, Connections, asked_expiry};
 use crate::shard::context::{
     Context, DisconnectReason, DisconnectRecord, ListenerId, LoginPermit, Outlet, Slot, Timer, excerpt,
 };
@@ -33,8 +34,8 @@ pub(crate) enum Progress {
     Refused(DisconnectReason),
     /// [`Admission::settle`] is next.
     LoggedIn(ClientKey),
-    /// Its CONNECT is unread, and for another node.
-    ToRelay,
+    /// Its CONNECT is for the node that serves this partition.
+    ToRelay(u8),
 }
 
 impl Admission {
@@ -69,6 +70,9 @@ impl Admission {
     pub fn deadline(&self, slot: Slot) -> (Millis, DisconnectReason) {
         match (self.handshakes.get(&slot), self.renewals.get(&slot)) {
             (Some(Handshake::Reading { deadline, .. }), _) => (*deadline, DisconnectReason::ConnectTimeout),
+            (Some(Handshake::Claiming(_, deadline)), _) => {
+                (*deadline, DisconnectReason::NoOwner("the node that keeps its client id does not answer"))
+            }
             (Some(Handshake::Challenged { deadline, .. }), _) | (_, Some(Renewal::Challenged(_, deadline))) => {
                 (*deadline, DisconnectReason::ChallengeTimeout)
             }
@@ -115,12 +119,6 @@ impl Admission {
         if client != peer {
             connection.set_address(SocketAddr::new(client, 0));
         }
-        if cx.relays {
-            let (client_id, username) = (connect.client_id.into(), connect.username.map(Box::from));
-            let request = ConnectRequest { body: Arc::default(), client_id, username, auth_data: Box::default() };
-            self.handshakes.insert(connection.id.slot(), Handshake::NotForHere(request));
-            return Ok(Some((0, Progress::ToRelay)));
-        }
         let negotiated = connection.negotiate(&connect, &config.limits);
         let method = connection.negotiated.auth_method;
         let credentials = Box::new(Credentials {
@@ -137,7 +135,16 @@ impl Admission {
             client_id: connect.client_id.into(),
             username: credentials.scram_name().or_else(|| connect.username.map(Box::from)),
             auth_data: Box::default(),
+            may_be_durable: !connect.clean_start || asked_expiry(&connect) > 0,
         };
+        if cx.is_outside {
+            let why = DisconnectReason::NoOwner("this node is not in it");
+            return Ok(Some((header.size, self.refuse_request(connection, request, why))));
+        }
+        if negotiated.is_ok() && let Some(partition) = partition_elsewhere(cx, connection, &request, &credentials) {
+            self.handshakes.insert(connection.id.slot(), Handshake::NotForHere(request));
+            return Ok(Some((header.size, Progress::ToRelay(partition))));
+        }
         let permit =
             permit.take().or_else(|| LoginPermit::take(&cx.shared, config.limits.max_pending_authorization_requests));
         let busy = LimitExceeded::from(Limit::PendingLogins);
@@ -267,7 +274,8 @@ impl Admission {
                 request.client_id = format!("{}{:032x}", listener.assigned_id_prefix, cx.rng.random::<u128>()).into();
             }
             let key = cx.client_key(identity.realm().id, &request.client_id);
-            if !assigned || cx.home_of(key) == cx.mesh.me() {
+            let has_choice = cx.node.as_ref().is_some_and(|node| node.serves_any());
+            if !assigned || (cx.home_of(key) == cx.mesh.me() && (!has_choice || cx.serves(key))) {
                 break key;
             }
         };
@@ -350,7 +358,7 @@ impl Admission {
         if cx.observer.sees_packets() {
             connections[slot].observe_output(&mut cx.observer, (None, request.map(|it| &*it.client_id)));
         }
-        let login = if let Handshake::LoggedIn(login) = &handshake { Some(login) } else { None };
+        let login = handshake.login();
         if let Some(client_id) = client_id.filter(|_| why.refusal().is_some()) {
             let identity = login.map(|login| login.identity.clone());
             history.remember(

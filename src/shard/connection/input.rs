@@ -305,7 +305,7 @@ fn read_packet(handler: &mut impl PacketHandler, slot: Slot, bytes: &[u8]) -> Re
         _ if connection.hold.is_some() => return Ok(0),
         Phase::Connected(id) => id,
         Phase::Opening => return handler.handle_connect(slot, bytes),
-        Phase::Leaving { .. } | Phase::Relaying | Phase::Closed => return Ok(0),
+        Phase::Leaving { .. } | Phase::Relaying(_) | Phase::Closed => return Ok(0),
     };
     let Some(header) = Header::parse(bytes)? else { return Ok(0) };
     let limit = cx.settings.max_packet_size;

@@ -201,7 +201,7 @@ impl Connections {
                     (connection.phase, connection.dirty) = (Phase::Leaving { to, told: true }, false);
                     Action::Detach { slot }
                 }
-                Phase::Opening | Phase::Connected(_) | Phase::Relaying if !connection.sending => {
+                Phase::Opening | Phase::Connected(_) | Phase::Relaying(_) if !connection.sending => {
                     return Some(Turn::Write(slot, connection.session()));
                 }
                 _ => {

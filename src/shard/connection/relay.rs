@@ -75,7 +75,17 @@ impl Connection {
     /// Whether its socket is here, and its session on another node.
     #[inline]
     pub fn is_relaying(&self) -> bool {
-        matches!(self.phase, Phase::Relaying)
+        matches!(self.phase, Phase::Relaying(_))
+    }
+
+    /// The partition of that session.
+    pub fn relayed_to(&self) -> Option<u8> {
+        if let Phase::Relaying(partition) = self.phase { Some(partition) } else { None }
+    }
+
+    /// One that has only closed its sending side may have sent more than its CONNECT, and still reads.
+    pub fn reason_not_to_wait(&self) -> Option<&DisconnectReason> {
+        self.input_end.as_deref().filter(|reason| !matches!(reason, DisconnectReason::Hangup))
     }
 
     /// The node that has its socket, if that is another.
@@ -100,15 +110,15 @@ impl Connection {
         let layers = Layers::of_relayed(Relayed { node: node.into(), transport, certificate: request.certificate });
         self.layered = Some(Box::new(Layered { layers, wire: Vec::new(), backlog: Vec::new(), spliced: 0 }));
     }
-
-    /// Its CONNECT stays at the head of its input.
-    pub fn begin_relaying(&mut self) {
-        self.await_verdict();
-        self.phase = Phase::Relaying;
-    }
 }
 
 impl Connections {
+    pub fn begin_relaying(&mut self, slot: Slot, partition: u8) {
+        self[slot].await_verdict();
+        self[slot].phase = Phase::Relaying(partition);
+        self.relaying.push_back(self[slot].id);
+    }
+
     /// The next that is relayed and may have something to pass on, or room for more.
     pub fn poll_relaying(&mut self) -> Option<Slot> {
         while let Some(id) = self.relaying.pop_front() {
@@ -155,6 +165,6 @@ impl Connections {
 
     /// It can then be closed like any connection without a session.
     pub fn end_relaying(&mut self, slot: Slot) {
-        self[slot].phase = Phase::Opening;
+        (self[slot].phase, self[slot].negotiated.auth_method) = (Phase::Opening, None);
     }
 }

@@ -76,8 +76,9 @@ pub(super) enum Phase {
         told: bool,
     },
     Connected(SessionId),
-    /// Its plain bytes pass to and from another node. It is on hold all the time, and the host empties its input.
-    Relaying,
+    /// Its plain bytes pass to and from the node that serves this partition. It is on hold all the time, and the host
+    /// empties its input.
+    Relaying(u8),
     /// Its last bytes are yet to be handed to the host.
     Closed,
 }

@@ -4,11 +4,14 @@ mod counters;
 mod ids;
 mod latency;
 mod listeners;
+mod node;
 mod reason;
 mod settings;
 mod shared_counters;
 mod timers;
 
+use crate::mesh::node::NodeRequest;
+use crate::mesh::store::{Request, StoredId};
 use crate::mesh::{Mesh, PeerId, ShardMessage};
 use crate::message::ClientKey;
 use crate::observe::Observer;
@@ -19,7 +22,8 @@ pub(crate) use ids::{ConnectionId, LocalId, Outlet, SessionId, Slot};
 pub(crate) use latency::Histogram;
 use latency::Sampler;
 pub(crate) use listeners::{Listener, ListenerId, Listeners};
-use rand::SeedableRng;
+pub(crate) use node::NodeState;
+use rand::{RngExt, SeedableRng};
 use rand::rngs::StdRng;
 pub(crate) use reason::{DisconnectReason, DisconnectRecord, excerpt};
 pub(crate) use settings::{RemoteFiles, Settings};
@@ -56,8 +60,10 @@ pub(crate) struct Context {
     /// The work done in all passes. A packet or a delivery is about one unit.
     pub spent: u64,
     pub stopping: bool,
-    /// Another node of the cluster has the sessions, so every client is relayed there.
-    pub relays: bool,
+    /// `None` unless it is part of a member of a cluster.
+    pub node: Option<Box<NodeState>>,
+    /// It is part of a node that is no member at the moment, and refuses every client.
+    pub is_outside: bool,
 }
 
 /// What a reply waits for.
@@ -95,6 +101,7 @@ impl Context {
             now,
             rng,
             counters,
+            node: mesh.topology().cluster.map(|_| NodeState::new(&mesh.topology().hasher)),
             mesh,
             timers,
             committed: 0,
@@ -102,7 +109,7 @@ impl Context {
             largest_stored: u64::MAX,
             spent: 0,
             stopping: false,
-            relays: false,
+            is_outside: false,
         };
         cx.reconsider_notes();
         cx
@@ -129,7 +136,41 @@ impl Context {
 
     #[inline]
     pub fn is_open(&self, gate: Gate) -> bool {
-        gate.requests <= self.committed && (gate.announcements == 0 || self.is_heard(gate))
+        self.is_safe(gate.requests) && (gate.announcements == 0 || self.is_heard(gate))
+    }
+
+    #[inline]
+    fn is_safe(&self, request: u64) -> bool {
+        request == 0 || (request <= self.committed && self.node.as_ref().is_none_or(|node| !node.stalled.contains(&request)))
+    }
+
+    /// Whether the gateway still has a message of this publisher's that its shard has not routed.
+    #[inline]
+    pub fn has_detour(&self, publisher: ClientKey) -> bool {
+        let detours = self.node.as_ref().map(|node| &node.detours).filter(|detours| !detours.is_empty());
+        detours.and_then(|detours| detours.get(&publisher)).is_some_and(|&request| !self.is_safe(request))
+    }
+
+    pub fn forget_finished_detours(&mut self) {
+        if let Some(node) = &mut self.node {
+            node.detours.retain(|_, request| *request > self.committed || node.stalled.contains(request));
+            node.detours.shrink_to(2 * node.detours.len());
+        }
+    }
+
+    /// Whether a durable session of this client belongs on this broker.
+    pub fn serves(&self, client: ClientKey) -> bool {
+        !self.is_outside && self.node.as_ref().is_none_or(|node| node.serves(client.partition()))
+    }
+
+    /// For a session or a will of this client.
+    pub fn new_stored_id(&mut self, client: ClientKey) -> StoredId {
+        let id = StoredId(self.rng.random());
+        if self.node.is_some() { id.within(client.partition()) } else { id }
+    }
+
+    pub fn ask_gateway(&mut self, request: NodeRequest) -> u64 {
+        self.mesh.ask_store(Request::Node(request))
     }
 
     fn is_heard(&self, Gate { announcements, store_has_heard, .. }: Gate) -> bool {
@@ -137,7 +178,7 @@ impl Context {
     }
 
     pub fn client_key(&self, realm: RealmId, client_id: &str) -> ClientKey {
-        ClientKey::new(&self.mesh.topology().hasher, realm, client_id)
+        self.mesh.topology().client_key(realm, client_id)
     }
 
     /// The shard that knows where this client's session is.

@@ -110,9 +110,11 @@ pub(crate) enum DisconnectReason {
     Shutdown,
     #[error("the node that had its socket has died, frozen or been cut off")]
     NodeLost,
+    #[error("its session moves to another node")]
+    Moved,
     #[error("the cluster cannot serve it at the moment: {0}")]
     NoOwner(&'static str),
-    #[error("the node that owns the store has no listener with the same policy, mount point and rules for client ids")]
+    #[error("the node that has its session has no listener with the same policy, mount point and rules for client ids")]
     NoSuchListener,
 }
 
@@ -164,7 +166,7 @@ impl DisconnectReason {
             }
             Self::Shed => ReasonCode::SERVER_BUSY,
             // Clients take "use another server" as final, and these are to come back through their load balancer.
-            Self::Draining | Self::Shutdown => ReasonCode::SERVER_SHUTTING_DOWN,
+            Self::Draining | Self::Shutdown | Self::Moved => ReasonCode::SERVER_SHUTTING_DOWN,
             Self::NoOwner(_) | Self::NoSuchListener => ReasonCode::SERVER_UNAVAILABLE,
         })
     }
@@ -222,7 +224,7 @@ impl DisconnectReason {
         match self {
             Self::Goodbye(reason) => !reason.is_failure(),
             Self::Hangup | Self::Broken(_) | Self::RealmEnded | Self::Kicked | Self::Forgotten => true,
-            Self::Draining | Self::Shutdown | Self::NodeLost | Self::NoOwner(_) => true,
+            Self::Draining | Self::Shutdown | Self::NodeLost | Self::Moved | Self::NoOwner(_) => true,
             _ => false,
         }
     }

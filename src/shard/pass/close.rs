@@ -26,10 +26,10 @@ impl Shard {
         let discards_will = match why {
             DisconnectReason::Goodbye(reason) => reason == ReasonCode::SUCCESS,
             DisconnectReason::TakenOver(_) => self.cx.settings.config.server.will_on_takeover == WillOnTakeover::Never,
-            DisconnectReason::Draining | DisconnectReason::Shutdown => !self.cx.settings.config.server.will_on_shutdown,
+            DisconnectReason::Draining | DisconnectReason::Shutdown | DisconnectReason::Moved => !self.cx.settings.config.server.will_on_shutdown,
             _ => false,
         };
-        let defers_will = matches!(why, DisconnectReason::NodeLost);
+        let defers_will = matches!(why, DisconnectReason::NodeLost | DisconnectReason::Moved);
         self.connections.disconnect(&mut self.cx, outlet, &why);
         if let Outlet::Socket(slot) = outlet
             && self.cx.observer.sees_packets()
@@ -49,10 +49,14 @@ impl Shard {
         } else if defers_will {
             self.restored_wills.defer(&mut self.cx, &mut self.sessions[id]);
         }
+        let client = self.sessions[id].key;
         if self.sessions[id].expiry == 0 {
-            self.remove_session(id, SessionEnd::WithConnection)
+            self.remove_session(id, SessionEnd::WithConnection);
         } else {
-            self.suspend_session(id)
+            self.suspend_session(id);
+        }
+        if let Outlet::Socket(_) = outlet {
+            self.release_if_unused(client);
         }
     }
 

@@ -67,7 +67,7 @@ impl Shard {
         match progress {
             Progress::Waiting => {}
             Progress::Refused(reason) => self.close(slot, reason),
-            Progress::ToRelay => self.begin_relaying(slot),
+            Progress::ToRelay(partition) => self.begin_relaying(slot, partition),
             Progress::LoggedIn(key) => match self.sessions.find_by_key(key).and_then(|id| self.sessions[id].outlet()) {
                 Some(Outlet::Socket(old)) if self.connections[old].relayed_by().is_some() => {
                     self.takeovers.await_node(
@@ -87,12 +87,12 @@ impl Shard {
     pub(super) fn admit(&mut self, slot: Slot, key: ClientKey) {
         let is_known = self.sessions.find_by_key(key).is_some() || self.restored_wills.has(key);
         if let Some(login) = self.admission.settle(&mut self.cx, &mut self.connections, slot, is_known) {
-            self.establish(slot, login);
+            if self.cx.node.is_some() { self.claim(slot, login) } else { self.establish(slot, login) }
         }
     }
 
     /// Lets in a client that has logged in and reached its shard, or refuses it.
-    fn establish(&mut self, slot: Slot, Login { request, identity, key, forwarded }: Login) {
+    pub(super) fn establish(&mut self, slot: Slot, Login { request, identity, key, forwarded }: Login) {
         let (outlet, before) = (Outlet::Socket(slot), self.cx.mesh.last_awaited());
         let Ok(Packet::Connect(connect)) =
             Packet::decode(self.connections[slot].negotiated.version, 0x10, &request.body)

@@ -79,10 +79,12 @@ impl Shard {
             self.connections.trim();
             self.queues.trim();
             self.queues.log_group_drops();
+            self.cx.forget_finished_detours();
             (self.properties, self.cx.noted) = Default::default();
         }
         if now >= self.housekeeping.next_sweep {
             self.housekeeping.next_sweep = now + SWEEP_INTERVAL;
+            self.retained.drop_lapsed_claims(&mut self.connections, now);
             self.admission.addresses().sweep(&self.cx.settings.config.limits, now);
         }
     }

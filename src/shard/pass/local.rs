@@ -43,7 +43,8 @@ impl Shard {
     }
 
     pub(crate) fn is_home_of(&self, realm: RealmId, client_id: &str) -> bool {
-        self.cx.home_of(self.cx.client_key(realm, client_id)) == self.cx.mesh.me()
+        let client = self.cx.client_key(realm, client_id);
+        self.cx.home_of(client) == self.cx.mesh.me() && self.cx.serves(client)
     }
 
     pub(crate) fn has_session(&self, realm: RealmId, client_id: &str) -> bool {
@@ -79,6 +80,9 @@ impl Shard {
         let LocalClient { identity, client_id, clean_start, expiry, receive_maximum } = client;
         let (key, before) = (self.cx.client_key(identity.realm().id, client_id), self.cx.mesh.last_awaited());
         assert_eq!(self.cx.home_of(key), self.cx.mesh.me(), "a local client connects at its home");
+        if !self.cx.serves(key) {
+            return Err(DisconnectReason::Moved);
+        }
         // A socket with its id has been placed on another shard, and a local client cannot follow it there.
         if self.admission.placement().shard_of(key).is_some() {
             return Err(LimitExceeded::from(Limit::AdmissionDelay).into());

@@ -30,7 +30,13 @@ impl Shard {
         match message {
             ShardMessage::Publish(message) => self.publisher().deliver_here(&mut MessageRef::of(&message)),
             ShardMessage::Retain { ticket, message, realm } => {
-                let own = from == self.cx.mesh.me();
+                let me = self.cx.mesh.me();
+                let own = if Some(from) == self.cx.mesh.topology().store() {
+                    // The gateway has taken its ticket.
+                    self.cx.home_of(message.publisher()) == me
+                } else {
+                    from == me
+                };
                 self.publisher().apply_retained(ticket, &message, &realm, own);
             }
             ShardMessage::Bundle(bundle) => self.unbundle(bundle),
@@ -44,7 +50,8 @@ impl Shard {
             ShardMessage::Deal(deal) => self.courier().handle_deal(deal),
             ShardMessage::Slow { publisher, fill } => match self.admission.placement().shard_of(publisher) {
                 Some(shard) => self.cx.mesh.send(shard, ShardMessage::Slow { publisher, fill }),
-                None => _ = self.courier().handle_slow(publisher, fill),
+                None if self.courier().handle_slow(publisher, fill) || Some(from) == self.cx.mesh.topology().store() => {}
+                None => self.cx.mesh.send_slow_afar(publisher, fill),
             },
             ShardMessage::Unforward { client, count } => {
                 self.admission.placement().unforward(&mut self.cx, client, count)
@@ -94,6 +101,7 @@ impl Shard {
     fn handle_reply(&mut self, reply: Reply) {
         match reply {
             Reply::Committed(number) => self.cx.committed = number,
+            Reply::Node(reply) => self.handle_node_reply(reply),
             Reply::Full(full) => self.cx.store_is_full = full,
             Reply::LargestMessage(bytes) => self.cx.largest_stored = bytes,
             Reply::CutOff { client, session, feed } => {

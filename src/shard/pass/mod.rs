@@ -12,6 +12,7 @@ mod housekeeping;
 mod invariants;
 mod local;
 mod mesh;
+mod node;
 mod observe;
 mod operator;
 mod packets;
@@ -77,7 +78,7 @@ impl Shard {
             connections: Connections::default(),
             sessions: Sessions::default(),
             history: DisconnectHistory::default(),
-            router: Router::new(&cx.mesh.topology().hasher),
+            router: Router::of(cx.mesh.topology()),
             queues: Queues::new(&cx),
             checker: Checker::default(),
             retained: RetainedMessages::default(),
@@ -134,6 +135,7 @@ impl Shard {
     /// The host has taken the actions of this pass. It is asked for the time only if a sampled message was among them.
     #[inline]
     pub(crate) fn handle_actions_taken(&mut self, steady: impl FnOnce() -> Duration) {
+        self.cx.mesh.park_if_due();
         if self.cx.sampler.has_written() {
             self.cx.sampler.note_sent(steady(), &mut self.cx.counters.latency);
         }
@@ -201,6 +203,7 @@ impl Shard {
             || self.router.groups.have_ended()
             || self.queues.has_work(self.cx.now.steady)
             || self.local_is_behind
+            || self.cx.mesh.has_unparked()
             || self.connections.has_relaying()
             || !self.takeovers.is_empty()
             || self.admission.has_verifications();

@@ -4,23 +4,49 @@ use tracing::warn;
 
 use super::Shard;
 use crate::shard::admission::check_listener;
-use crate::shard::connection::{PacketHandler, RelayRequest, input};
+use crate::shard::connection::{PacketHandler, RelayRequest, Stop, input};
 use crate::shard::context::{DisconnectReason, Slot};
 use crate::shard::session::Session;
+use crate::time::Millis;
 
 /// Where the socket is.
 impl Shard {
-    /// Before any client connects.
-    pub(crate) fn relay_everyone(&mut self) {
-        self.cx.relays = true;
-    }
-
-    pub(super) fn begin_relaying(&mut self, slot: Slot) {
+    /// Its CONNECT is for the node that serves this partition.
+    pub(super) fn begin_relaying(&mut self, slot: Slot, partition: u8) {
         match (self.cx.stopping, &self.drain) {
+            _ if self.connections[slot].relayed_by().is_some() => self.connections.begin_relaying(slot, partition),
             (true, _) => self.close(slot, DisconnectReason::Shutdown),
             (_, Some(_)) => self.close(slot, DisconnectReason::Draining),
-            _ => self.connections[slot].begin_relaying(),
+            _ => self.connections.begin_relaying(slot, partition),
         }
+    }
+
+    /// The partition that a connection is relayed to, and by when that has to have taken it.
+    pub(crate) fn relay_target(&self, slot: Slot) -> (u8, Millis) {
+        (self.connections[slot].relayed_to().expect("it is relayed"), self.cx.login_deadline())
+    }
+
+    pub(crate) fn connect_packet(&self, slot: Slot) -> Vec<u8> {
+        self.admission.connect_packet(slot)
+    }
+
+    /// Reads its CONNECT again, if this node has come to serve that partition. Says whether it has.
+    pub(crate) fn serve_after_all(&mut self, slot: Slot, partition: u8) -> bool {
+        if !self.cx.node.as_ref().is_some_and(|node| node.serves(partition)) {
+            return false;
+        }
+        let packet = self.admission.connect_packet(slot);
+        self.connections.end_relaying(slot);
+        self.admission.start_over(&self.cx, slot);
+        if let Err(Stop::End(reason)) = self.handle_connect(slot, &packet) {
+            self.close(slot, *reason);
+        }
+        true
+    }
+
+    /// Why a client that has had no answer need not wait for one: it has gone, or is to be closed.
+    pub(crate) fn relay_ending(&self, slot: Slot) -> Option<DisconnectReason> {
+        self.connections[slot].reason_not_to_wait().cloned()
     }
 
     /// The next connection that is new, or may have input, or room for output.
@@ -70,7 +96,7 @@ impl Shard {
     }
 
     pub(super) fn relaying_slots(&self) -> Vec<Slot> {
-        let connections = self.cx.relays.then(|| self.connections.iter()).into_iter().flatten();
+        let connections = self.cx.node.as_ref().map(|_| self.connections.iter()).into_iter().flatten();
         connections.filter(|it| it.is_relaying()).map(|it| it.id.slot()).collect()
     }
 }

@@ -33,6 +33,7 @@ impl Shard {
         let mesh = &self.cx.mesh;
         self.next_pass() > 0
             && mesh.last_awaited() <= self.cx.committed
+            && self.cx.node.as_ref().is_none_or(|node| node.stalled.is_empty() && !mesh.is_parking())
             && mesh.applied_ticket() == mesh.last_ticket()
             && !mesh.topology().peers().any(|peer| mesh.has_outgoing(peer))
             && !self.connections.have_pending_output()
@@ -44,7 +45,7 @@ impl Shard {
     pub(crate) fn finish_shutdown(&mut self) {
         // Their nodes are not stopping. The store keeps their wills, and its next owner gives them time to return.
         for id in self.sessions_where(|session| self.is_relayed_here(session)) {
-            self.sessions[id].will = None;
+            self.sessions[id].will.take().inspect(|will| will.abandon(&mut self.cx));
         }
         for slot in self.relaying_slots() {
             self.end_relaying(slot, None);

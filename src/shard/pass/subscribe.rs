@@ -6,11 +6,12 @@ use tracing::warn;
 
 use super::Shard;
 use crate::limit::LimitExceeded;
+use crate::mesh::store::Request;
 use crate::message::Subscription;
 use crate::observe::EventKind;
 use crate::packet::{Properties, Property, SubAck, Subscribe, Unsubscribe};
 use crate::shard::connection::Explanation;
-use crate::shard::connection::Stop;
+use crate::shard::connection::{Hold, Stop};
 use crate::shard::context::{DisconnectReason, Gate, SessionId, Slot, excerpt};
 use crate::shard::session::{FilterRefusal, check_filters, split_span};
 
@@ -21,6 +22,7 @@ impl Shard {
         id: SessionId,
         subscribe: &Subscribe<'_>,
     ) -> Result<(), Stop> {
+        self.await_detours(id)?;
         let connection = &mut self.connections[slot];
         connection.await_retained(&self.cx.mesh).map_err(Stop::Wait)?;
         let (negotiated, is_v5) = (connection.negotiated, connection.is_v5());
@@ -68,7 +70,16 @@ impl Shard {
         if let Some(cursor) = self.sessions.subscribe(&mut self.cx, &mut self.router, id, asked, subscription)? {
             self.courier().start_replay(id, cursor);
         }
+        if self.cx.node.is_some() && !self.sessions[id].is_durable() {
+            // The gateway answers that once every node has heard of the filter.
+            self.cx.mesh.ask_store(Request::Commit);
+        }
         Ok(())
+    }
+
+    /// What a client has published comes before what it then subscribes to.
+    fn await_detours(&self, id: SessionId) -> Result<(), Stop> {
+        if self.cx.has_detour(self.sessions[id].key) { Err(Stop::Wait(Hold::Until(self.cx.now.steady + 1))) } else { Ok(()) }
     }
 
     /// Opens once no publish on any shard can miss the subscriptions made since `before`.
@@ -99,6 +110,7 @@ impl Shard {
         id: SessionId,
         unsubscribe: &Unsubscribe<'_>,
     ) -> Result<(), Stop> {
+        self.await_detours(id)?;
         let (connection, before) = (&self.connections[slot], self.cx.mesh.last_awaited());
         let version = connection.negotiated.version;
         check_filters(unsubscribe.filters(), connection.is_v5())?;

@@ -11,17 +11,18 @@ use super::check::{Audience, Author, Refusal};
 use super::retained::{NoTicket, RetainedMessages, take_uncapped_ticket};
 use super::route::Route;
 use crate::auth::{Identity, Permissions};
-use crate::limit::LimitExceeded;
+use crate::limit::{Limit, LimitExceeded};
 use crate::mesh::store::StoredId;
 use crate::message::{ClientKey, Content, Message, MessageId, MessageRef, Note, Provenance, Stamp};
 use crate::observe::{Arrival, Who};
 use crate::packet::{Properties, QoS};
 use crate::realm::{Realm, Reservation};
 use crate::shard::connection::Hold;
-use crate::shard::context::{DisconnectReason, Gate, Outlet, SessionId, excerpt};
+use crate::shard::context::{Context, DisconnectReason, Gate, Outlet, SessionId, excerpt};
 use crate::shard::deliver::Courier;
 use crate::shard::session::Sessions;
-use crate::topic;
+use crate::time::Millis;
+use crate::topic::{self, is_node_figure};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Source<'a> {
@@ -43,6 +44,9 @@ pub(crate) enum Source<'a> {
     /// Through the HTTP API. No permissions bind it, but the limits on a client's message do.
     Operator(&'a Arc<Realm>),
 }
+
+/// How often a publisher that the gateway has paused tries again.
+const PAUSE_POLL: Millis = 2;
 
 /// Stands for a client id in what the operator publishes.
 const OPERATOR: &str = "$http";
@@ -251,6 +255,9 @@ fn reserve_and_route(
     let (cx, content, mut route) = (&mut *courier.cx, &message_ref.content, Route::default());
     let to_retain = message_ref.message.as_ref();
     let before = cx.mesh.last_awaited();
+    // A node's own figures are retained here alone. The cluster orders any other, which so takes no ticket here.
+    let for_cluster = to_retain.filter(|_| cx.node.is_some() && !is_node_figure(content.topic));
+    let (to_retain, mut retained_in) = (to_retain.filter(|_| for_cluster.is_none()), None);
     match source {
         Source::Session { id, packet_id, .. } => {
             let session = &courier.sessions[id];
@@ -260,13 +267,25 @@ fn reserve_and_route(
                 // Its own subscription may not have come back from the store yet.
                 route.to_store = courier.connections.is_blocked(outlet);
             }
+            if cx.node.as_ref().is_some_and(|node| node.paused.contains(&content.publisher))
+                && (content.retain || route.receipt.is_some() || audience.may_leave_node(cx))
+            {
+                return Outcome::Wait(Hold::Until(cx.now.steady + PAUSE_POLL));
+            }
             if let Some(limit) = audience.queue_quota(cx, realm, content) {
                 let Some(reservation) = Reservation::take(realm, limit) else {
                     return Outcome::Wait(Hold::Until(cx.now.steady + 1));
                 };
                 route.reservation = Some(reservation);
             }
-            if let Some(message) = to_retain {
+            if let Some(message) = for_cluster {
+                let creator = if let Outlet::Socket(slot) = outlet { Some(&mut courier.connections[slot]) } else { None };
+                if let Err(limit) = retained.admit_to_cluster(cx, creator, message, realm) {
+                    note_refusal(courier, source, content, limit.into());
+                    return Outcome::Refused(limit.into());
+                }
+                retained_in = Some(realm.clone());
+            } else if let Some(message) = to_retain {
                 let creator =
                     if let Outlet::Socket(slot) = outlet { Some(&mut courier.connections[slot]) } else { None };
                 match retained.take_ticket(cx, creator, message, realm) {
@@ -281,31 +300,50 @@ fn reserve_and_route(
         }
         Source::Will { identity, client_id, stored, .. } => {
             route.will = stored;
-            match to_retain.map(|message| retained.take_ticket_now(cx, message, identity.realm())) {
-                None => {}
-                Some(Ok(ticket)) => route.ticket = Some((ticket, identity.realm().clone())),
-                Some(Err(limit)) => {
+            match retain_now(cx, retained, (to_retain, for_cluster), identity.realm(), &mut route) {
+                Ok(realm) => retained_in = realm,
+                Err(limit) => {
                     cx.counters.limits_exceeded[limit as usize] += 1;
                     let (topic, reason) = (excerpt(content.topic), Refusal::from(limit).to_string());
                     warn!(client_id = excerpt(client_id), topic, reason, "its will was published, but not retained");
                 }
             }
         }
-        Source::Operator(realm) => match to_retain.map(|message| retained.take_ticket_now(cx, message, realm)) {
-            None => {}
-            Some(Ok(ticket)) => route.ticket = Some((ticket, realm.clone())),
-            Some(Err(limit)) => {
+        Source::Operator(realm) => match retain_now(cx, retained, (to_retain, for_cluster), realm, &mut route) {
+            Ok(realm) => retained_in = realm,
+            Err(limit) => {
                 note_refusal(courier, source, content, limit.into());
                 return Outcome::Refused(limit.into());
             }
         },
         Source::Broker(realm) => {
-            route.ticket = to_retain.map(|message| (take_uncapped_ticket(cx, message), realm.clone()))
+            route.ticket = to_retain.map(|message| (take_uncapped_ticket(cx, message), realm.clone()));
+            retained_in = for_cluster.map(|_| realm.clone());
         }
     }
     let is_kept = content.retain && cx.settings.config.server.retaining_is_a_match;
     let wanted = !audience.matches.is_empty() || is_kept || route.to_store;
+    let must_commit_first = retained_in.is_some() || route.receipt.is_some() || route.will.is_some();
+    let is_detour = cx.node.is_some() && route.ticket.is_none() && (must_commit_first || cx.has_detour(content.publisher));
     observe_taken(courier, source, content, &audience);
-    audience.route(courier, message_ref, route);
+    if is_detour {
+        audience.detour(courier.cx, message_ref.share(), retained_in, route);
+    } else {
+        audience.route(courier, message_ref, route);
+    }
     Outcome::Routed { wanted, gate: courier.cx.gate_since(before) }
+}
+
+/// For a message that cannot wait, and is to be retained here or else in the cluster. For that it returns the realm.
+fn retain_now(
+    cx: &mut Context,
+    retained: &mut RetainedMessages,
+    (here, in_cluster): (Option<&Message>, Option<&Message>),
+    realm: &Arc<Realm>,
+    route: &mut Route,
+) -> Result<Option<Arc<Realm>>, Limit> {
+    if let Some(message) = here {
+        route.ticket = Some((retained.take_ticket_now(cx, message, realm)?, realm.clone()));
+    }
+    in_cluster.map(|message| retained.admit_to_cluster(cx, None, message, realm).map(|()| realm.clone())).transpose()
 }

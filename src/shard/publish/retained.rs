@@ -3,7 +3,8 @@
 //! A cap is exact, although each replica lags. While everything in transit would fit even if it were all new, a
 //! message takes a ticket at once. Nearer the cap it waits until the replica is up to date.
 
-use std::collections::VecDeque;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::limit::Limit;
@@ -16,6 +17,9 @@ use crate::shard::context::{ConnectionId, Context};
 use crate::time::{Millis, NEVER};
 use crate::topic::is_reserved;
 
+/// A message that has not come back from the cluster by then was never acknowledged.
+const CLUSTER_CLAIM_TIME: Millis = 60_000;
+
 #[derive(Default)]
 pub(crate) struct RetainedMessages {
     replica: Retained,
@@ -23,6 +27,8 @@ pub(crate) struct RetainedMessages {
     applied_bytes: u64,
     /// Quota held for each retained publish of this shard until the replica applies it, oldest first.
     claims: VecDeque<(u64, TopicClaim)>,
+    /// In a cluster, where they take no ticket here, they are held by topic. Each has the time at which it lapses.
+    cluster_claims: BTreeMap<(RealmId, Box<str>), (TopicClaim, Millis)>,
     /// Realms whose messages are still to be dropped.
     ended_realms: Vec<RealmId>,
 }
@@ -104,6 +110,35 @@ impl RetainedMessages {
         Ok(ticket)
     }
 
+    /// For a message that the cluster puts in order. It too is judged by the replica as it stands.
+    pub(super) fn admit_to_cluster(
+        &mut self,
+        cx: &Context,
+        creator: Option<&mut Connection>,
+        message: &Message,
+        realm: &Arc<Realm>,
+    ) -> Result<(), Limit> {
+        self.check_caps(cx, message)?;
+        if self.replica.get(realm.id, message.topic()).is_none()
+            && let Entry::Vacant(place) = self.cluster_claims.entry((realm.id, message.topic().into()))
+        {
+            let key = place.into_key();
+            if let Some(claim) = self.claim_topic(cx, creator.as_deref(), message, realm)? {
+                self.cluster_claims.insert(key, (claim, cx.now.steady + CLUSTER_CLAIM_TIME));
+                if let Some(creator) = creator {
+                    creator.retained_topics += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn drop_lapsed_claims(&mut self, connections: &mut Connections, now: Millis) {
+        for (_, (claim, _)) in self.cluster_claims.extract_if(.., |_, (_, until)| *until <= now) {
+            return_claim(connections, Some(claim));
+        }
+    }
+
     /// Only growth is refused, so a cap that has been lowered does not stop updates.
     fn check_caps(&self, cx: &Context, message: &Message) -> Result<(), Limit> {
         let old = self.replica.get(message.realm(), message.topic());
@@ -160,6 +195,9 @@ impl RetainedMessages {
     ) -> bool {
         self.applied_bytes += message.size() as u64;
         let mut claim = self.claims.pop_front_if(|(claimed, _)| *claimed == ticket).map(|(_, claim)| claim);
+        if !self.cluster_claims.is_empty() && claim.is_none() {
+            claim = self.cluster_claims.remove(&(realm.id, message.topic().into())).map(|(claim, _)| claim);
+        }
         if realm.is_ended() {
             return_claim(connections, claim);
             return false;

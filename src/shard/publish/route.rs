@@ -5,13 +5,14 @@ use std::sync::Arc;
 use super::Publisher;
 use super::check::Audience;
 use crate::delivery::{AclAction, AclCache};
+use crate::mesh::node::{Detour, NodeRequest};
 use crate::mesh::store::Publish;
 use crate::mesh::store::{Request, StoredId};
 use crate::mesh::{GroupMessage, PeerId, ShardMessage, Ticket};
 use crate::message::{Affinity, DeliveryOptions, GroupId, LARGE_PAYLOAD, Message, MessageRef};
 use crate::realm::{Realm, Reservation};
 use crate::routing::{Destination, Origin, Readiness};
-use crate::shard::context::SessionId;
+use crate::shard::context::{Context, SessionId};
 use crate::shard::deliver::Courier;
 
 /// What travels with a message.
@@ -90,6 +91,22 @@ impl Audience<'_> {
         if let Some(reservation) = reservation {
             mesh.hold_reservation(reservation);
         }
+    }
+
+    /// Whether the gateway may be sent it.
+    pub(super) fn may_leave_node(&self, cx: &Context) -> bool {
+        !self.matches.groups.is_empty() || self.matches.peers.iter().any(|&peer| Some(peer) == cx.mesh.topology().store())
+    }
+
+    /// Leaves all of that to the gateway. `retain` is the realm of a message that is to be retained.
+    pub(super) fn detour(&self, cx: &mut Context, message: Message, retain: Option<Arc<Realm>>, route: Route) {
+        let (Route { receipt, will, .. }, publisher) = (route, message.publisher());
+        let detour = Detour { message, retain, groups: self.matches.groups.clone(), receipt, will };
+        if !cx.has_detour(publisher) {
+            cx.mesh.keep_order_for_gateway();
+        }
+        let request = cx.ask_gateway(NodeRequest::Detour(detour));
+        cx.node.as_mut().expect("it has a gateway").detours.insert(publisher, request);
     }
 
     /// To the plain subscriptions on this shard.

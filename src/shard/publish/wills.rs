@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
-use rand::RngExt;
 use tracing::warn;
 
 use super::Publisher;
@@ -50,7 +49,7 @@ impl RestoredWills {
         if let Some(mut will) = session.will.take() {
             will.start_grace(cx, session.expiry);
             let (client_id, identity) = (session.client_id.clone(), session.identity().clone());
-            let id = will.stored_id().unwrap_or_else(|| StoredId(cx.rng.random()));
+            let id = will.stored_id().unwrap_or_else(|| cx.new_stored_id(session.key));
             self.insert(session.key, id, RestoredWill { client_id, identity, will: *will });
         }
     }
@@ -70,6 +69,14 @@ impl RestoredWills {
         for (_, restored) in self.wills.extract_if(keys_of(client), is_own) {
             restored.will.discard(cx);
         }
+    }
+
+    /// The partition moves to another node.
+    pub fn abandon(&mut self, cx: &mut Context, partition: u8) {
+        for (_, restored) in self.wills.extract_if(.., |(client, _), _| client.partition() == partition) {
+            restored.will.abandon(cx);
+        }
+        self.times.retain(|Reverse((_, client, _))| client.partition() != partition);
     }
 
     /// Publishes the one that is due first.

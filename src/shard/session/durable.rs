@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use rand::RngExt;
-
 use super::Sessions;
 use super::state::Session;
 use crate::auth::Identity;
@@ -41,6 +39,11 @@ impl Session {
         self.durable.as_ref().map(|durable| durable.id)
     }
 
+    /// It goes on elsewhere, so its removal here is not to end it.
+    pub fn disown(&mut self) {
+        self.durable = None;
+    }
+
     /// Whether this feed is for its present connection.
     pub fn is_fed_by(&self, feed: u32) -> bool {
         self.durable.as_ref().is_some_and(|durable| durable.feed == feed)
@@ -48,7 +51,7 @@ impl Session {
 
     pub(super) fn attach(&mut self, cx: &mut Context) {
         let slows_publishers = self.slows_publishers();
-        let durable = self.durable.get_or_insert_with(|| Durable::new(StoredId(cx.rng.random()), BTreeMap::new()));
+        let durable = self.durable.get_or_insert_with(|| Durable::new(cx.new_stored_id(self.key), BTreeMap::new()));
         (durable.feed, durable.uncredited, self.last_packet_id) = (durable.feed.wrapping_add(1), 0, 0);
         let attach = Attach {
             session: durable.id,

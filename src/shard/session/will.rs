@@ -1,8 +1,7 @@
 //! A session's will (section 3.1.2.5), which is also in the store where there is one.
 
-use rand::RngExt;
-
 use super::state::Session;
+use crate::mesh::node::NodeRequest;
 use crate::mesh::store;
 use crate::mesh::store::{Request, StoredId};
 use crate::message::{Content, Message};
@@ -49,7 +48,7 @@ impl Will {
     /// Puts it in the store, in place of any earlier copy.
     pub(super) fn store(&mut self, cx: &mut Context, session: &Session) {
         self.discard(cx);
-        self.stored = (cx.has_store() && !cx.store_is_full).then(|| StoredId(cx.rng.random()));
+        self.stored = (cx.has_store() && !cx.store_is_full).then(|| cx.new_stored_id(session.key));
         if let Some(stored) = self.stored {
             cx.mesh.ask_store(Request::SaveWill(store::Will {
                 id: stored,
@@ -99,6 +98,13 @@ impl Will {
         self.due = after_seconds(cx.now.steady, self.delay);
         if let Some(will) = self.stored {
             cx.mesh.ask_store(Request::StartWillDelay { will });
+        }
+    }
+
+    /// Leaves it to the store, whose next owner gives the client time to return.
+    pub fn abandon(&self, cx: &mut Context) {
+        if let Some(will) = self.stored {
+            cx.ask_gateway(NodeRequest::AbandonWill(will));
         }
     }
 

@@ -29,12 +29,14 @@ pub(crate) enum Table {
     Bodies,
     Uses,
     Groups,
+    /// Only in a partition of a cluster.
+    Gateway,
 }
 
 impl Table {
-    pub const ALL: [Self; 11] = {
+    pub const ALL: [Self; 12] = {
         use Table::*;
-        [Meta, Realms, Retained, Wills, Sessions, Subscriptions, Queues, Pages, Bodies, Uses, Groups]
+        [Meta, Realms, Retained, Wills, Sessions, Subscriptions, Queues, Pages, Bodies, Uses, Groups, Gateway]
     };
 
     /// The engine keeps these rows itself, from what is done to queues and bodies.
@@ -55,6 +57,7 @@ impl Table {
             Self::Bodies => "bodies",
             Self::Uses => "uses",
             Self::Groups => "groups",
+            Self::Gateway => "gateway",
         })
     }
 }

@@ -21,7 +21,7 @@ use crate::store::error::Result;
 use crate::store::format::{BodyRef, SessionRow, State, SubscriptionRow, Table, key};
 use crate::store::queue::{Entry, Part, first_position_of};
 use crate::store::realms::StoredRealms;
-use crate::store::retained::StoredRetained;
+use crate::store::retained::{Numbering, StoredRetained};
 use crate::time::{Millis, NEVER, Time, after_seconds, queued_until};
 use crate::topic::{Filter, check_name, matches};
 
@@ -54,7 +54,7 @@ pub(super) fn write(
         clock: Clock::resume(Reading { store: now.wall, wall: now.wall }, now),
         realms: Realms::new(),
         stored_realms: StoredRealms::default(),
-        retained: StoredRetained::new(Retained::default(), &[], 0),
+        retained: StoredRetained::new(Retained::default(), &[], Numbering::From(0), true),
         bodies: vec![None; database.messages.len()],
         held: Vec::new(),
         properties: Vec::new(),

@@ -5,6 +5,7 @@
 
 use std::mem;
 
+use super::Session;
 use super::stored_queue::StoredQueue;
 use crate::config::Config;
 use crate::delivery::{BacklogQueue, Backlogs, Incoming, MemberId, Owner, QueueLimits};
@@ -19,8 +20,9 @@ use crate::store::Store;
 use crate::store::engine::QueueId;
 use crate::store::error::StoreError;
 use crate::store::format::{BodyRef, GroupRow, Table, key};
+use crate::store::partition::GATEWAY;
 use crate::store::queue::{Entry, Part};
-use crate::time::{Millis, queued_until};
+use crate::time::{Millis, NEVER, queued_until};
 
 pub(crate) struct StoredBacklog {
     pub serial: u64,
@@ -56,13 +58,17 @@ impl Store {
         while let Some(group) = self.router.groups.poll_ended() {
             self.backlogs.wake(group);
         }
-        if self.backlogs.next_due() <= self.clock.now() {
+        if self.next_backlog_work() <= self.clock.now() {
             self.with_work(|store, work| store.with_backlogs(|backlogs, store| backlogs.tend(store, work)));
         }
     }
 
     pub(in crate::store) fn next_backlog_work(&self) -> Millis {
-        if self.router.groups.have_ended() { 0 } else { self.backlogs.next_due() }
+        match &self.partition {
+            _ if self.router.groups.have_ended() => 0,
+            Some(partition) if !partition.may_tend_backlogs => NEVER,
+            _ => self.backlogs.next_due(),
+        }
     }
 
     /// Takes a group's message into its backlog, or at QoS 0 gives it to a durable member who is connected.
@@ -74,7 +80,8 @@ impl Store {
         body: &mut Option<BodyRef>,
     ) {
         let (content, limits, window) = (message.content(), &self.config.limits, self.window());
-        if content.qos > QoS::AtMostOnce || self.router.groups.takes_into_backlog(group, content.qos, limits) {
+        let is_for_backlog = content.qos > QoS::AtMostOnce || self.router.groups.takes_into_backlog(group, content.qos, limits);
+        if is_for_backlog && self.partition.is_none() {
             return self.append(group, message, body);
         }
         let readiness = |slot| match &self.sessions[slot as usize] {
@@ -88,6 +95,10 @@ impl Store {
         };
         match member {
             Some(it) => self.enqueue(it.session as usize, message, DeliveryOptions::shared(&content, it, group), body),
+            None if self.partition.is_some() => {
+                let (message, refused_by) = (message.clone(), refused_by.or(Some(self.mesh.me())));
+                self.mesh.send_group(GATEWAY, GroupMessage::Offer { group, message, refused_by });
+            }
             None => {
                 let outcome = self.router.groups.pass_on(&mut self.mesh, limits, group, message.clone(), refused_by);
                 self.report_if_lost(outcome);
@@ -101,6 +112,9 @@ impl Store {
 
     /// For a message at QoS 0 that went straight to a member who has gone.
     pub(super) fn hand_back(&mut self, group: GroupId, message: Message) {
+        if self.partition.is_some() {
+            return self.mesh.send_group(GATEWAY, GroupMessage::Offer { group, message, refused_by: None });
+        }
         let outcome = self.router.groups.hand_back(&mut self.mesh, &self.config.limits, group, message);
         self.report_if_lost(outcome);
     }
@@ -148,16 +162,23 @@ impl Store {
     #[inline]
     pub(in crate::store) fn lease_of(&self, entry: &Entry) -> Option<Lease> {
         let position = entry.backlog_position.filter(|_| entry.stage != Stage::Released)?;
-        Some(Lease { group: *self.groups.get(&entry.share)?, position })
+        let group = if self.partition.is_some() { GroupId::of_digest(entry.share) } else { *self.groups.get(&entry.share)? };
+        Some(Lease { group, position })
     }
 
     /// For an entry that has just left a member's queue, or been released.
     #[inline]
     pub(super) fn settle_entry(&mut self, entry: &Entry, settlement: Settlement) {
         if let Some(lease) = self.lease_of(entry) {
-            self.leased.sub(entry.body.size.into());
-            self.settle(lease, settlement);
+            if self.partition.is_none() {
+                self.leased.sub(entry.body.size.into());
+            }
+            self.settle_for_member(lease, settlement);
         }
+    }
+
+    pub(super) fn settle_for_member(&mut self, lease: Lease, settlement: Settlement) {
+        if self.partition.is_some() { self.report_settlement(lease, settlement) } else { self.settle(lease, settlement) }
     }
 
     /// The session has come, has gone, or has other permissions.
@@ -178,6 +199,11 @@ impl Store {
             rank: Rank::of(&session.row.client_id),
         });
         self.router.set_rank(&mut self.mesh, group, member.session, terms.as_ref().map(|terms| terms.rank));
+        if self.partition.is_some() {
+            let session = member.session;
+            let message = terms.map_or(GroupMessage::Leave { group, session }, |terms| GroupMessage::Join { group, session, terms });
+            return self.mesh.send_group(GATEWAY, message);
+        }
         self.with_backlogs(|backlogs, store| match terms {
             Some(terms) => backlogs.join(store, group, member, terms),
             None => {
@@ -194,6 +220,34 @@ impl Store {
             for group in self.router.groups_of(slot as u32) {
                 self.backlogs.wake(group);
             }
+        }
+    }
+
+    /// In a partition. The member may have gone, left the group or lost its permissions since it was dealt this.
+    pub(in crate::store) fn take_deal(&mut self, Deal { session, lease, message, expires_at }: Deal) {
+        let slot = session as usize;
+        let can_take = |it: &Session| {
+            it.feed.is_some() && it.recipient().may_receive(message.topic()) && self.storage.queue(it.queue).has_free_id()
+        };
+        let Some(member) = self.router.member(lease.group, session).filter(|_| can_take(&self.sessions[slot])) else {
+            return self.report_settlement(lease, Settlement::Returned);
+        };
+        let options = DeliveryOptions::shared(&message.content(), member, lease.group);
+        let on_disk = options.qos > QoS::AtMostOnce;
+        self.observer.delivery_of(self.sessions[slot].who(), message.mark(), Step::Queued { on_disk });
+        if !on_disk {
+            // Its shard settles the lease when it has sent it. After a crash nobody knows, and it counts as sent.
+            self.record_settlement(lease, Settlement::Done);
+            return self.emit(slot, Delivery::fresh(message, options.with_lease(lease), expires_at));
+        }
+        let entry = self.new_entry(&message, &options, expires_at, &mut None);
+        let entry = Entry { share: lease.group.0.get(), backlog_position: Some(lease.position), ..entry };
+        let (queue, fed) = (self.sessions[slot].queue, self.sessions[slot].feed.as_ref().map(|feed| feed.fed));
+        if fed == Some(self.storage.queue(queue).tail(Part::InFlight)) {
+            self.feed_entry(slot, entry, Delivery::fresh(message, options, expires_at));
+        } else {
+            self.push_entry(queue, Part::InFlight, entry);
+            self.wake(slot);
         }
     }
 

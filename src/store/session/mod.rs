@@ -134,7 +134,7 @@ impl Replay {
 
 impl Session {
     pub fn new(serial: u64, row: SessionRow, realm: Arc<Realm>, queue: QueueId, mesh: &Mesh<StoreMessage>) -> Self {
-        let client = ClientKey::new(&mesh.topology().hasher, realm.id, &row.client_id);
+        let client = mesh.topology().client_key(realm.id, &row.client_id);
         Self {
             serial,
             row,
@@ -336,7 +336,7 @@ impl Store {
         let pending = feed.pending_qos0.take_if(&mut self.balance, |_| true);
         for Delivery { message, options, .. } in feed.out.into_iter().filter(|it| it.packet_id == 0).chain(pending) {
             match (options.lease(), options.group) {
-                (Some(lease), _) => self.settle(lease, Settlement::Returned),
+                (Some(lease), _) => self.settle_for_member(lease, Settlement::Returned),
                 (None, Some(group)) => self.hand_back(group, message),
                 (None, None) => self.report_session_drops(slot, Lost::one(message.mark()), DropReason::Disconnected),
             }

@@ -1,0 +1,121 @@
+//! Decides which node has a client id: every other that has a session or a will under it gives that up first.
+
+use super::hosted::{Committed, Phase};
+use super::register::{Claimant, Contest};
+use crate::cluster::Incarnation;
+use crate::gateway::Gateway;
+use crate::gateway::wire::Item;
+use crate::mesh::node::{Claim, NodeReply};
+use crate::message::ClientKey;
+use crate::time::Millis;
+
+/// A node that has not given an id up by then is passed over.
+const PATIENCE: Millis = 1000;
+
+impl Gateway {
+    pub(super) fn handle_claim(&mut self, node: Incarnation, question: u64, claim: Box<Claim>) {
+        let client = claim.client;
+        let Some(hosted) = self.hosted_for(client.partition(), node) else { return };
+        let claimants = &mut hosted.register.contests.entry(client).or_default().claimants;
+        claimants.push_back(Claimant { node, question, claim });
+        if claimants.len() == 1 && matches!(hosted.phase, Phase::Serving) {
+            self.decide(client);
+        }
+    }
+
+    /// Begins on the first claim, and on the next for as long as there is nobody to ask.
+    pub(super) fn decide(&mut self, client: ClientKey) {
+        while let Some(hosted) = self.hosted.get_mut(&client.partition()).filter(|it| matches!(it.phase, Phase::Serving))
+            && let Some(first) = hosted.register.contests.get(&client).and_then(|contest| contest.claimants.front())
+        {
+            let (claimant, claim, mut others) = (first.node, first.claim.clone(), hosted.register.concerned_with(client));
+            others.extend(hosted.sessions.has_client(client).then_some(self.me));
+            others.remove(&claimant);
+            if others.is_empty() {
+                self.send_answer(client, true);
+                continue;
+            }
+            self.last_serial += 1;
+            let (question, contest) = (self.last_serial, hosted.register.contests.entry(client).or_default());
+            (contest.asked, contest.question, contest.is_refused) = (Vec::from_iter(others.clone()), question, false);
+            hosted.register.deadlines.push_back((self.now.steady + PATIENCE, client, question));
+            for node in others {
+                self.send(node, Item::Displace { question, claim: claim.clone(), is_forced: false });
+            }
+            return;
+        }
+    }
+
+    pub(super) fn handle_displaced(&mut self, node: Incarnation, question: u64, client: ClientKey, is_granted: bool) {
+        let me = self.me;
+        let Some(hosted) = self.hosted_for(client.partition(), node) else { return };
+        let is_awaited = |contest: &&mut Contest| contest.question == question && contest.asked.contains(&node);
+        let Some(contest) = hosted.register.contests.get_mut(&client).filter(is_awaited) else { return };
+        contest.asked.retain(|asked| *asked != node);
+        contest.is_refused |= !is_granted;
+        let (is_over, is_refused) = (contest.asked.is_empty(), contest.is_refused);
+        if is_granted {
+            hosted.register.release(client, node);
+        }
+        if is_over && is_refused {
+            self.answer(client, false);
+        } else if is_over {
+            // No crash may bring back a session that has been ended here.
+            hosted.is_urgent |= node == me;
+            hosted.after_commit(Committed::Grant(client));
+        }
+    }
+
+    pub(super) fn answer(&mut self, client: ClientKey, is_granted: bool) {
+        self.send_answer(client, is_granted);
+        self.decide(client);
+    }
+
+    fn send_answer(&mut self, client: ClientKey, is_granted: bool) {
+        let Some(hosted) = self.hosted.get_mut(&client.partition()) else { return };
+        let Some(contest) = hosted.register.contests.get_mut(&client) else { return };
+        let Claimant { node, question, .. } = contest.claimants.pop_front().expect("a contest has a claim");
+        if contest.claimants.is_empty() {
+            hosted.register.contests.remove(&client);
+        }
+        if is_granted && hosted.attached.contains(&node) {
+            hosted.register.hold(client, node);
+        }
+        self.send(node, Item::Answer { question, is_granted });
+    }
+
+    /// A node that is silent loses the id, and its wills come here, where the client's return cancels them.
+    pub(super) fn end_waits(&mut self, partition: u8) {
+        while let Some(hosted) = self.hosted.get_mut(&partition)
+            && let Some((_, client, question)) = hosted.register.deadlines.pop_front_if(|(at, ..)| *at <= self.now.steady)
+        {
+            let is_open = |contest: &&mut Contest| contest.question == question && !contest.asked.is_empty();
+            let Some(contest) = hosted.register.contests.get_mut(&client).filter(is_open) else { continue };
+            if contest.asked == [self.me] {
+                continue;
+            }
+            let (silent, claim) = (std::mem::take(&mut contest.asked), contest.claimants[0].claim.clone());
+            if contest.is_refused {
+                self.answer(client, false);
+                continue;
+            }
+            for node in silent.into_iter().filter(|&node| node != self.me) {
+                hosted.register.forget_node(node, Some(client));
+                self.peers.send(node, Item::Displace { question, claim: claim.clone(), is_forced: true }, self.now.steady);
+            }
+            self.adopt_wills(partition, Some(client));
+            self.decide(client);
+        }
+    }
+
+    /// Has the shards here publish the wills that no node has, unless their clients return in time.
+    pub(super) fn adopt_wills(&mut self, partition: u8, of: Option<ClientKey>) {
+        let Some(hosted) = self.hosted.get_mut(&partition).filter(|it| matches!(it.phase, Phase::Serving)) else { return };
+        let mut by_shard = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for (client, will) in hosted.register.adopt_wills(self.me, of) {
+            self.claims.keep_will(will.id);
+            by_shard.entry(self.home_of(client)).or_default().push(will);
+        }
+        by_shard.into_iter().for_each(|(shard, wills)| self.tell_shard(shard, NodeReply::Wills(wills)));
+    }
+}

@@ -1,0 +1,15 @@
+//! The partitions on this node. Each is a store on a thread of its own, with the gateway as its only shard.
+
+mod deals;
+mod register;
+mod sessions;
+
+mod hosted;
+
+mod arbiter;
+mod inlet;
+mod lifecycle;
+mod replies;
+
+pub(super) use hosted::Hosted;
+pub(crate) use lifecycle::{Arrived, Start};

@@ -1,0 +1,106 @@
+//! Which nodes hold the client ids of one partition, and their wills. The next host learns that from the nodes.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use crate::cluster::Incarnation;
+use crate::mesh::node::Claim;
+use crate::mesh::store::{StoredId, Will};
+use crate::message::ClientKey;
+use crate::time::{Millis, NEVER};
+
+pub(super) struct Claimant {
+    pub node: Incarnation,
+    pub question: u64,
+    pub claim: Box<Claim>,
+}
+
+/// The claims on one id, of which the first is being decided.
+#[derive(Default)]
+pub(super) struct Contest {
+    pub claimants: VecDeque<Claimant>,
+    /// The nodes that have been asked to give it up, with the number of that question.
+    pub asked: Vec<Incarnation>,
+    pub question: u64,
+    pub is_refused: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Register {
+    holders: BTreeSet<(ClientKey, Incarnation)>,
+    /// Each with the node that would publish it.
+    wills: BTreeMap<(ClientKey, StoredId), (Will, Option<Incarnation>)>,
+    clients_of_wills: BTreeMap<StoredId, ClientKey>,
+    pub contests: BTreeMap<ClientKey, Contest>,
+    /// When each question has waited long enough. It may have been answered.
+    pub deadlines: VecDeque<(Millis, ClientKey, u64)>,
+}
+
+impl Register {
+    pub fn hold(&mut self, client: ClientKey, node: Incarnation) {
+        self.holders.insert((client, node));
+    }
+
+    pub fn release(&mut self, client: ClientKey, node: Incarnation) {
+        self.holders.remove(&(client, node));
+    }
+
+    pub fn holders_of(&self, client: ClientKey) -> impl Iterator<Item = Incarnation> {
+        self.holders.range((client, Incarnation(0))..=(client, Incarnation(u64::MAX))).map(|(_, node)| *node)
+    }
+
+    /// Those that hold the id, or a will that was left under it.
+    pub fn concerned_with(&self, client: ClientKey) -> BTreeSet<Incarnation> {
+        self.holders_of(client).chain(self.wills.range(wills_of(client)).filter_map(|(_, (_, node))| *node)).collect()
+    }
+
+    pub fn save_will(&mut self, client: ClientKey, will: Will, node: Option<Incarnation>) {
+        self.clients_of_wills.insert(will.id, client);
+        self.wills.insert((client, will.id), (will, node));
+    }
+
+    pub fn reclaim_will(&mut self, id: StoredId, node: Incarnation) {
+        if let Some((_, keeper)) = self.clients_of_wills.get(&id).and_then(|&client| self.wills.get_mut(&(client, id))) {
+            *keeper = Some(node);
+        }
+    }
+
+    /// Says whether it had it.
+    pub fn forget_will(&mut self, id: StoredId) -> bool {
+        self.clients_of_wills.remove(&id).and_then(|client| self.wills.remove(&(client, id))).is_some()
+    }
+
+    /// Leaves the wills that a node has to nobody: all, or those of one client.
+    pub fn forget_node(&mut self, node: Incarnation, client: Option<ClientKey>) {
+        match client {
+            Some(client) => self.release(client, node),
+            None => self.holders.retain(|(_, holder)| *holder != node),
+        }
+        for (_, (_, keeper)) in self.wills.range_mut(some_wills(client)) {
+            keeper.take_if(|keeper| *keeper == node);
+        }
+    }
+
+    /// Gives this node the wills that nobody has: all, or those of one client.
+    pub fn adopt_wills(&mut self, me: Incarnation, client: Option<ClientKey>) -> Vec<(ClientKey, Will)> {
+        let orphans = self.wills.range_mut(some_wills(client)).filter(|(_, (_, keeper))| keeper.is_none());
+        let adopt = |(&(client, _), (will, keeper)): (&(ClientKey, StoredId), &mut (Will, Option<Incarnation>))| {
+            *keeper = Some(me);
+            (client, will.clone())
+        };
+        orphans.map(adopt).collect()
+    }
+
+    pub fn next_deadline(&self) -> Millis {
+        self.deadlines.front().map_or(NEVER, |(at, ..)| *at)
+    }
+}
+
+type Keys = std::ops::RangeInclusive<(ClientKey, StoredId)>;
+
+fn wills_of(client: ClientKey) -> Keys {
+    (client, StoredId(0))..=(client, StoredId(u64::MAX))
+}
+
+fn some_wills(client: Option<ClientKey>) -> Keys {
+    client.map_or((ClientKey(0), StoredId(0))..=(ClientKey(u64::MAX), StoredId(u64::MAX)), wills_of)
+}

@@ -1,0 +1,151 @@
+//! The parcels that are not yet confirmed by all, and the lines in which they wait.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use slab::Slab;
+
+use super::lanes::Sent;
+use crate::cluster::Incarnation;
+use crate::gateway::progress::Asked;
+use crate::gateway::wire::{Body, Inlet, Parcel, Place, Spots};
+use crate::mesh::node::RowKey;
+use crate::time::{Millis, NEVER};
+
+/// With so much unconfirmed in a line, its publishers are paused.
+const WINDOW: usize = 4 << 20;
+/// Past this, which only what cannot be paused reaches, QoS 0 is dropped.
+const MOST_FOR_QOS0: usize = 16 * WINDOW;
+/// So it is after this long without a confirmation.
+const SILENCE: Millis = 2000;
+
+/// The way to one inlet. A partition's stays while that moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Line {
+    To(Place),
+    Posts(u8),
+}
+
+impl Line {
+    /// For an inlet of this node.
+    pub fn of(node: Incarnation, inlet: Inlet) -> Self {
+        match inlet {
+            Inlet::Shards => Self::To(Place::Node(node)),
+            Inlet::Partition(partition) => Self::To(Place::Partition(partition)),
+            Inlet::Posts(partition) => Self::Posts(partition),
+        }
+    }
+
+    pub fn place(self) -> Place {
+        match self {
+            Self::To(place) => place,
+            Self::Posts(partition) => Place::Partition(partition),
+        }
+    }
+}
+
+/// What follows once all have confirmed a parcel. Each part may be missing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Then {
+    pub request: Option<Asked>,
+    pub sent: Option<Sent>,
+    /// A row to remove, in a term of a partition here.
+    pub row: Option<(u8, u64, RowKey)>,
+}
+
+pub(crate) struct Flight {
+    pub outbox: Option<u8>,
+    pub number: u64,
+    pub body: Body,
+    pub then: Then,
+}
+
+impl Flight {
+    pub fn parcel(&self, spots: Spots) -> Parcel {
+        Parcel { spots, outbox: self.outbox, number: self.number, body: self.body.clone() }
+    }
+}
+
+struct Queue {
+    flights: VecDeque<usize>,
+    bytes: usize,
+    /// When the first of them was sent, or one was last confirmed.
+    moved_at: Millis,
+    is_silent: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Flights {
+    /// Each with how many lines it is in.
+    all: Slab<(Flight, usize)>,
+    queues: BTreeMap<Line, Queue>,
+    last_number: u64,
+}
+
+impl Flights {
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// For a parcel of which this node is the source.
+    pub fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn takes_qos0(&self, line: Line) -> bool {
+        self.queues.get(&line).is_none_or(|queue| !queue.is_silent && queue.bytes < MOST_FOR_QOS0)
+    }
+
+    /// Says whether one of the lines, of which there is at least one, is full.
+    pub fn add(&mut self, flight: Flight, lines: &[Line], now: Millis) -> bool {
+        let (size, key, mut is_full) = (flight.body.size(), self.all.insert((flight, lines.len())), false);
+        for &line in lines {
+            let empty = || Queue { flights: VecDeque::new(), bytes: 0, moved_at: now, is_silent: false };
+            let queue = self.queues.entry(line).or_insert_with(empty);
+            if queue.flights.is_empty() {
+                queue.moved_at = now;
+            }
+            queue.flights.push_back(key);
+            queue.bytes += size;
+            is_full |= queue.bytes > WINDOW;
+        }
+        is_full
+    }
+
+    pub fn first(&self, line: Line) -> Option<&Flight> {
+        self.waiting(line).next()
+    }
+
+    pub fn waiting(&self, line: Line) -> impl Iterator<Item = &Flight> {
+        self.queues.get(&line).into_iter().flat_map(|queue| &queue.flights).map(|&key| &self.all[key].0)
+    }
+
+    /// Takes the first from a line, and returns what follows if that was its last.
+    pub fn confirm(&mut self, line: Line, now: Millis) -> Option<Then> {
+        let queue = self.queues.get_mut(&line)?;
+        let key = queue.flights.pop_front()?;
+        let (flight, lines) = &mut self.all[key];
+        (queue.bytes, queue.moved_at, queue.is_silent) = (queue.bytes - flight.body.size(), now, false);
+        *lines -= 1;
+        (*lines == 0).then(|| self.all.remove(key).0.then)
+    }
+
+    /// It has to be empty.
+    pub fn forget(&mut self, line: Line) {
+        self.queues.remove(&line);
+    }
+
+    pub fn next_silence(&self) -> Millis {
+        let waiting = self.queues.values().filter(|queue| !queue.is_silent && !queue.flights.is_empty());
+        waiting.map(|queue| queue.moved_at + SILENCE).min().unwrap_or(NEVER)
+    }
+
+    /// Says whether a line has just fallen silent.
+    pub fn note_silences(&mut self, now: Millis) -> bool {
+        let mut is_news = false;
+        for queue in self.queues.values_mut().filter(|queue| !queue.flights.is_empty() && queue.moved_at + SILENCE <= now) {
+            is_news |= !std::mem::replace(&mut queue.is_silent, true);
+        }
+        is_news
+    }
+}

@@ -1,0 +1,10 @@
+//! The way out: what this node's clients publish, and the rows of its partitions' outboxes.
+
+mod flights;
+mod lanes;
+
+mod dispatch;
+mod publish;
+
+pub(super) use flights::{Flights, Line, Then};
+pub(super) use lanes::{Lanes, Outgoing, Sent, Step};

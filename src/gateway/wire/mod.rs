@@ -1,0 +1,7 @@
+//! What gateways say to each other, and write into their partitions. The links' frames carry the version of all this.
+
+mod codec;
+mod items;
+
+pub(super) use codec::{Deadline, Reader, Wire, Writer};
+pub(super) use items::{Body, DealRow, Inlet, Item, Member, MessageRow, Parcel, Place, Post, Row, Share, Spots};
