@@ -4,6 +4,7 @@ mod authentication;
 mod bench;
 mod bridge;
 mod client;
+mod cluster;
 mod dashboard;
 mod embedded;
 mod hosts;

@@ -1,6 +1,8 @@
 //! What the end-to-end tests share.
 
 mod broker;
+pub mod cluster;
+pub mod engine;
 pub mod http;
 mod mosquitto;
 pub mod mqtt;
@@ -9,15 +11,18 @@ mod process;
 
 use std::env;
 use std::io::{self, Write};
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Command;
 
 pub use broker::{Broker, Setup};
+pub use cluster::Cluster;
+pub use engine::Engine;
 pub use http::eventually;
 pub use mosquitto::Mosquitto;
 pub use process::{Finished, Process, run, run_with_input};
 pub use rustix::process::Signal;
+use socket2::{Domain, Socket, Type};
 
 /// The shard counts that a test of the broker should pass with.
 pub const SHARD_COUNTS: [usize; 2] = [1, 4];
@@ -41,6 +46,22 @@ pub fn rusquitto() -> Command {
 /// A port that nothing listens on, for now.
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A free port that stays so, for a server that is restarted. Linux gives a port that is bound to nobody who asks for
+/// any, and still lets a server listen there.
+pub struct ReservedPort {
+    pub number: u16,
+    _bound: Socket,
+}
+
+impl ReservedPort {
+    pub fn new() -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+        socket.set_reuse_address(true).unwrap();
+        Self { number: socket.local_addr().unwrap().as_socket().unwrap().port(), _bound: socket }
+    }
 }
 
 /// Whether an outside program is installed: `if !require("nginx") { return; }`. Under CI it has to be.
