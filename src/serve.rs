@@ -124,7 +124,7 @@ impl Running {
         let (hub, settings) = (server.hub().clone(), server.hub().settings());
         let listeners = admin::Listeners::bind(&settings.config.startup.http, first_port(&settings.listeners))?;
         let http = listeners.addresses();
-        let api = listeners.serve(admin::router(hub.clone()), hub, tokio.handle())?;
+        let api = admin::serve(hub, &listeners, tokio.handle())?;
         Ok(Self { api, api_listeners: server.hub().cluster.is_some().then_some(listeners), server, tokio, http })
     }
 
@@ -132,7 +132,7 @@ impl Running {
     pub fn follow_role(&mut self) -> Result<bool, Cause> {
         let has_changed = self.server.follow_role()?;
         if let Some(listeners) = self.api_listeners.as_ref().filter(|_| has_changed) {
-            self.api = listeners.serve(admin::router(self.hub().clone()), self.hub().clone(), self.tokio.handle())?;
+            self.api = admin::serve(self.hub().clone(), listeners, self.tokio.handle())?;
         }
         Ok(has_changed)
     }

@@ -1,5 +1,7 @@
 //! The flags that say where a broker's API is, shared by `ctl` and `why`.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -7,10 +9,11 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rusquitto::{ApiClient, ApiError};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::table::one_line;
+use super::table::{name, one_line};
 use crate::shared::failure::Failure;
 use crate::shared::profile::ProfileArg;
 use crate::shared::values::text_variable;
@@ -54,7 +57,7 @@ impl ApiArgs {
             }
             None => ApiClient::local(self.port.unwrap_or(DEFAULT_PORT)),
         };
-        Ok(Api { client, json: self.json })
+        Ok(Api { client, json: self.json, silent_nodes: RefCell::default() })
     }
 }
 
@@ -70,6 +73,25 @@ pub(crate) fn read_secret(path: &Path) -> Result<String, Failure> {
 pub(crate) struct Api {
     client: ApiClient,
     pub json: bool,
+    /// Those that any reply has named. `None` unless one came from a cluster.
+    silent_nodes: RefCell<Option<BTreeSet<String>>>,
+}
+
+#[derive(Deserialize)]
+struct Merged {
+    silent_nodes: Option<Vec<String>>,
+}
+
+/// As a line for stderr, or nothing.
+pub(crate) fn warning_of<'a>(silent_nodes: impl IntoIterator<Item = &'a String>) -> String {
+    match &Vec::from_iter(silent_nodes.into_iter().map(|node| name(node)))[..] {
+        [] => String::new(),
+        [node] => format!("warning: the node {node} did not answer, so its part is missing; see `ctl nodes`\n"),
+        nodes => {
+            let nodes = nodes.join(", ");
+            format!("warning: the nodes {nodes} did not answer, so their parts are missing; see `ctl nodes`\n")
+        }
+    }
 }
 
 impl Api {
@@ -82,7 +104,13 @@ impl Api {
         let mut reply = Vec::new();
         self.copy(method, target, body, &mut reply)?;
         let text = render(self.parse(&reply)?);
-        Ok(io::stdout().write_all(if self.json { &reply } else { text.as_bytes() })?)
+        self.print(if self.json { &reply } else { text.as_bytes() })
+    }
+
+    /// The warning comes last, where a long table leaves it in sight.
+    fn print(&self, output: &[u8]) -> Result<(), Failure> {
+        io::stdout().write_all(output)?;
+        Ok(io::stderr().write_all(warning_of(self.silent_nodes.take().iter().flatten()).as_bytes())?)
     }
 
     /// A reply that is not printed.
@@ -125,11 +153,14 @@ impl Api {
         items: Vec<Value>,
         render: impl FnOnce(Vec<T>) -> String,
     ) -> Result<(), Failure> {
-        let text = match self.json {
-            true => json_line(&serde_json::json!({ "ok": true, key: items })),
-            false => render(self.convert(items.into())?),
-        };
-        Ok(io::stdout().write_all(text.as_bytes())?)
+        if !self.json {
+            return self.print(render(self.convert(items.into())?).as_bytes());
+        }
+        let mut reply = serde_json::json!({ "ok": true, key: items });
+        if let Some(nodes) = &*self.silent_nodes.borrow() {
+            reply["silent_nodes"] = serde_json::json!(nodes);
+        }
+        self.print(json_line(&reply).as_bytes())
     }
 
     pub(crate) fn copy(&self, method: &str, target: &str, body: &str, output: &mut dyn Write) -> Result<(), Failure> {
@@ -146,6 +177,9 @@ impl Api {
     }
 
     fn parse<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T, Failure> {
+        if let Ok(Merged { silent_nodes: Some(nodes) }) = serde_json::from_slice(reply) {
+            self.silent_nodes.borrow_mut().get_or_insert_default().extend(nodes);
+        }
         serde_json::from_slice(reply).map_err(|error| self.unexpected(&error))
     }
 

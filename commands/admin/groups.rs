@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::api::Api;
-use super::table::{count, name, size, table};
+use super::table::{count, name, optional_name, size, table_without, unless_in_cluster};
 use crate::shared::failure::Failure;
 
 #[derive(Deserialize)]
@@ -18,6 +18,7 @@ pub(super) struct Group {
     queued_bytes: u64,
     in_flight: u64,
     dropped: u64,
+    node: Option<String>,
 }
 
 pub(super) fn list(api: &Api, realm: Option<&str>) -> Result<(), Failure> {
@@ -42,8 +43,9 @@ pub(super) fn render(groups: Vec<Group>) -> String {
             count(group.in_flight),
             count(group.dropped),
             kept.into(),
+            optional_name(group.node.as_deref()),
         ]
     };
-    let headings = ["GROUP", "REALM", "MEMBERS", "CONNECTED", "BACKLOG", "IN FLIGHT", "DROPPED", "KEPT"];
-    table(headings, groups.into_iter().map(row))
+    let headings = ["GROUP", "REALM", "MEMBERS", "CONNECTED", "BACKLOG", "IN FLIGHT", "DROPPED", "KEPT", "NODE"];
+    table_without(&unless_in_cluster(groups.iter().map(|it| &it.node)), headings, groups.into_iter().map(row))
 }

@@ -53,8 +53,26 @@ pub(crate) fn timestamp(millis: u64) -> String {
 }
 
 pub(crate) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let headings = headings.map(|heading| style(heading).bold().to_string());
-    columns(std::iter::once(headings).chain(rows.into_iter().map(|row| row.map(|cell| one_line(&cell)))).collect())
+    table_without(&[], headings, rows)
+}
+
+/// Leaves out the columns whose headings are `hidden`.
+pub(crate) fn table_without<const N: usize>(
+    hidden: &[&str],
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let shown = |row: [String; N]| {
+        row.into_iter().zip(headings).filter(|(_, heading)| !hidden.contains(heading)).map(|(cell, _)| cell).collect()
+    };
+    let first = headings.map(|heading| style(heading).bold().to_string());
+    let rows = std::iter::once(first).chain(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
+    columns(rows.map(shown).collect::<Vec<Vec<_>>>())
+}
+
+/// The columns to hide: that of the node, unless some row has one.
+pub(crate) fn unless_in_cluster<'a>(mut nodes: impl Iterator<Item = &'a Option<String>>) -> Vec<&'static str> {
+    Vec::from_iter(nodes.all(Option::is_none).then_some("NODE"))
 }
 
 /// A label and a value on each line. Those with no value are left out.
@@ -63,14 +81,14 @@ pub(crate) fn key_values<'a>(rows: impl IntoIterator<Item = (&'a str, Option<Str
     columns(rows.into_iter().filter_map(row).collect())
 }
 
-fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let widths = rows.iter().map(|row| measure_text_width(&row[column]));
+fn columns<Row: AsRef<[String]>>(rows: Vec<Row>) -> String {
+    let widths = Vec::from_iter((0..rows.first().map_or(0, |row| row.as_ref().len())).map(|column| {
+        let widths = rows.iter().map(|row| measure_text_width(&row.as_ref()[column]));
         widths.filter(|&width| width <= MAX_COLUMN).max().unwrap_or(0)
-    });
+    }));
     let mut text = String::new();
     for row in &rows {
-        for (cell, width) in row.iter().zip(widths) {
+        for (cell, width) in row.as_ref().iter().zip(&widths) {
             text += cell;
             text += &" ".repeat(width.saturating_sub(measure_text_width(cell)) + 2);
         }

@@ -1,7 +1,8 @@
 //! The HTTP API, on TCP and on a local socket, and the client that `ctl` and `why` reach it with.
 //!
 //! A request comes in through `http` and is answered by one of the `routes`, on the Tokio thread. A route asks the
-//! shards and the store short questions through `peers`, so no request can hold them up for long.
+//! shards and the store short questions through `peers`, so no request can hold them up for long. In a cluster it
+//! asks the other nodes through `members`, and they answer with the same routes.
 
 // Each module imports only from those above it.
 mod local;
@@ -12,6 +13,8 @@ mod http;
 
 mod peers;
 
+mod members;
+
 mod reports;
 
 mod dashboard;
@@ -21,4 +24,4 @@ mod routes;
 pub use client::{ApiClient, ApiError};
 pub use dashboard::Dashboard;
 pub(crate) use http::Listeners;
-pub(crate) use routes::router;
+pub(crate) use routes::serve;

@@ -254,7 +254,7 @@ impl<R: Registry> Watch<'_, R> {
             && let Some(name) = self.free_name(&next)?
         {
             next.cluster_id = if self.revision == 0 { self.me.0 } else { next.cluster_id };
-            next.add(Member { incarnation: self.me, name, joined_at: wall });
+            next.add(Member { incarnation: self.me, name, joined_at: wall, number: next.free_number() });
         }
         self.ownerless_since = next.owner.is_none().then(|| self.ownerless_since.unwrap_or(now));
         if self.has_joined && self.should_own(&next, now) {

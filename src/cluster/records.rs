@@ -50,6 +50,9 @@ pub(crate) struct Member {
     pub name: String,
     /// Wall-clock time.
     pub joined_at: u64,
+    /// Below [`MAX_MEMBERS`], and no other member's. It is a part of the marks of the messages that enter there.
+    #[serde(default)]
+    pub number: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +66,13 @@ pub(crate) struct Departure {
 impl View {
     pub fn member(&self, node: Incarnation) -> Option<&Member> {
         self.members.iter().find(|member| member.incarnation == node)
+    }
+
+    /// The numbers go round, so that a node which has just gone does not leave its own to the next that comes.
+    pub fn free_number(&self) -> u8 {
+        let newest = self.members.last().map_or(0, |member| usize::from(member.number));
+        let mut numbers = (1..=MAX_MEMBERS).map(|step| ((newest + step) % MAX_MEMBERS) as u8);
+        numbers.find(|&number| self.members.iter().all(|member| member.number != number)).unwrap_or(0)
     }
 
     pub fn add(&mut self, member: Member) {

@@ -1,6 +1,7 @@
 //! What this node knows of the cluster, and what it tells the others. Any thread may ask.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
@@ -15,6 +16,8 @@ const CUT_OFF_AFTER: Millis = 10_000;
 
 pub(crate) struct Roster {
     pub exchange: Arc<Exchange>,
+    /// Its number as a member, or the last that it had.
+    pub number: Arc<AtomicU8>,
     known: Mutex<Known>,
 }
 
@@ -74,7 +77,7 @@ impl Roster {
     pub fn new(name: &str) -> Arc<Self> {
         let own = Status { release: env!("CARGO_PKG_VERSION").into(), ..Status::default() };
         let known = Known { name: name.into(), own, ..Known::default() };
-        Arc::new(Self { exchange: Exchange::new(), known: Mutex::new(known) })
+        Arc::new(Self { exchange: Exchange::new(), number: Arc::default(), known: Mutex::new(known) })
     }
 
     fn lock(&self) -> MutexGuard<'_, Known> {
@@ -104,6 +107,11 @@ impl Roster {
     pub fn other_owner(&self) -> Option<Incarnation> {
         let known = self.lock();
         known.view.owner.filter(|&owner| known.me.as_ref().is_some_and(|(me, _)| *me != owner))
+    }
+
+    /// The one node that changes the directory of realms and makes backups.
+    pub fn keeper(&self) -> Option<Incarnation> {
+        self.lock().view.owner
     }
 
     /// `None` unless both are members.
@@ -227,6 +235,7 @@ impl Roster {
         known.me = me.filter(|_| member.is_some()).map(|(me, lease)| (me, lease.clone()));
         if let Some(member) = member {
             known.name.clone_from(&member.name);
+            self.number.store(member.number, Ordering::Relaxed);
         }
         known.view.clone_from(view);
         known.statuses.retain(|node, _| view.member(*node).is_some());

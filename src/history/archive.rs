@@ -47,19 +47,23 @@ pub(super) struct Block {
     pub header: Header,
 }
 
+/// Past the limit, the last gap takes the others in.
+pub(super) fn add_gap(gaps: &mut Vec<Event>, gap: Event) {
+    if gaps.contains(&gap) {
+        return;
+    }
+    let mut last = if gaps.len() < MAX_GAPS { None } else { gaps.pop() };
+    Event::widen(&mut last, gap);
+    gaps.extend(last);
+}
+
 impl Archive {
     pub fn new(dir: PathBuf, files: Vec<FileFacts>, oldest: u64, gaps: Vec<Event>) -> Self {
         Self { dir, files, oldest, gaps, open: None }
     }
 
-    /// Past the limit, the last gap takes the others in.
     pub fn note_gap(&mut self, gap: Event) {
-        if self.gaps.contains(&gap) {
-            return;
-        }
-        let mut last = if self.gaps.len() < MAX_GAPS { None } else { self.gaps.pop() };
-        Event::widen(&mut last, gap);
-        self.gaps.extend(last);
+        add_gap(&mut self.gaps, gap);
     }
 
     fn file(&mut self, index: usize) -> Option<&mut BlockFile> {

@@ -1,6 +1,7 @@
 //! One block: a header that says what it is about, and five sections, each compressed and checksummed by itself.
 
 use aws_lc_rs::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
 
 use crate::observe::{Section, Span};
 use crate::realm::{Realm, Realms};
@@ -13,7 +14,7 @@ pub(super) const HEADER_BYTES: usize = 128;
 const MOST_PER_BYTE: u64 = 255;
 
 /// Whose records a block has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Owner {
     /// Starts, stops and gaps, which concern every realm.
     Broker,

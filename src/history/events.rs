@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 
 use memchr::memmem;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Order};
 use super::block::Owner;
@@ -17,11 +17,11 @@ use crate::topic::{Filter, matches};
 const LOOKBACK: u64 = 24 * 3_600_000;
 const LOOKBACK_BYTES: usize = 64 << 20;
 /// The most events from within its time, and the most from before.
-const MAX_EVENTS: usize = 1000;
+pub(super) const MAX_EVENTS: usize = 1000;
 /// For how many recipients and how many topics a cause is looked for.
 const MAX_SUBJECTS: usize = 64;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ClientEvent {
     pub realm: Box<str>,
     #[serde(flatten)]
@@ -43,22 +43,35 @@ pub(super) fn is_unheard(story: &Story) -> bool {
     story.message.reason.is_none() && story.recipients.is_empty() && !story.more_recipients
 }
 
+/// The clients and the topics whose events may explain some stories.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Subjects {
+    clients: BTreeSet<String>,
+    topics: BTreeSet<String>,
+}
+
+impl Subjects {
+    pub(super) fn of(question: &Question, stories: &[Story]) -> Self {
+        let mut clients = BTreeSet::from_iter(question.from.iter().chain(&question.to).cloned());
+        let mut topics = BTreeSet::new();
+        for story in stories.iter().rev() {
+            for it in story.recipients.iter().filter(|it| it.is_open() || it.outcome == Outcome::Dropped) {
+                clients.extend((clients.len() < MAX_SUBJECTS).then(|| it.client_id.to_string()));
+            }
+            topics.extend((is_unheard(story) && topics.len() < MAX_SUBJECTS).then(|| story.message.topic.to_string()));
+        }
+        Self { clients, topics }
+    }
+}
+
 /// Oldest first, and whether some from within the question's time are left out. Of those before that time, only the
 /// last of each kind is given.
 pub(super) fn find(
     archive: &mut Archive,
     question: &Question,
     scope: &Scope,
-    stories: &[Story],
+    Subjects { clients, topics }: &Subjects,
 ) -> (Vec<ClientEvent>, bool) {
-    let mut clients = BTreeSet::from_iter(question.from.as_deref().into_iter().chain(question.to.as_deref()));
-    let mut topics = BTreeSet::new();
-    for story in stories.iter().rev() {
-        for it in story.recipients.iter().filter(|it| it.is_open() || it.outcome == Outcome::Dropped) {
-            clients.extend((clients.len() < MAX_SUBJECTS).then_some(&*it.client_id));
-        }
-        topics.extend((is_unheard(story) && topics.len() < MAX_SUBJECTS).then_some(&*story.message.topic));
-    }
     let (mut found, mut seen, mut within, mut budget) = (Vec::new(), HashSet::new(), 0, LOOKBACK_BYTES);
     if clients.is_empty() && topics.is_empty() {
         return (found, false);

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Block, DISORDER, Order, Texts};
 use super::block::Owner;
 use super::question::{Question, Scope};
 use crate::message::Mark;
-use crate::observe::{Arrival, MessageRecord, Record, Records, Section, Span};
+use crate::observe::{Arrival, Fate, MessageRecord, Record, Records, Section, Span};
 
 /// As much of a topic or a client id as an answer repeats.
 const LONGEST_TEXT: usize = 4096;
@@ -18,7 +18,7 @@ pub(super) fn shortened(text: &str) -> Box<str> {
     text[..text.floor_char_boundary(LONGEST_TEXT)].into()
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Received {
     pub id: Mark,
     pub time: u64,
@@ -30,21 +30,16 @@ pub(crate) struct Received {
     pub retain: bool,
     pub will: bool,
     pub bytes: u32,
-    pub fate: &'static str,
+    pub fate: Fate,
     /// Why it was refused.
     pub reason: Option<Box<str>>,
-    #[serde(skip)]
-    pub(super) owner: Owner,
+    /// In a cluster, the node where it entered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Box<str>>,
 }
 
 impl Received {
-    pub(super) fn new(
-        it: &MessageRecord,
-        time: u64,
-        owner: Owner,
-        names: &Texts<'_>,
-        topics: &Texts<'_>,
-    ) -> Option<Self> {
+    pub(super) fn new(it: &MessageRecord, time: u64, names: &Texts<'_>, topics: &Texts<'_>) -> Option<Self> {
         Some(Self {
             id: it.mark,
             time,
@@ -55,9 +50,9 @@ impl Received {
             retain: it.retain,
             will: it.is_will,
             bytes: it.payload_bytes,
-            fate: it.arrival.name(),
+            fate: it.arrival.fate(),
             reason: if let Arrival::Refused(reason) = it.arrival { names.get(reason).map(Box::from) } else { None },
-            owner,
+            node: None,
         })
     }
 }
@@ -73,19 +68,23 @@ pub(super) fn timed(records: &[u8]) -> impl Iterator<Item = (u64, Record)> {
     })
 }
 
-/// Oldest first, and whether there are earlier ones beyond the limit.
-pub(super) fn find(archive: &mut Archive, question: &Question, scope: &Scope) -> (Vec<Received>, bool) {
-    let mut search = Search { question, times: question.times(), marks: None, found: BTreeMap::new() };
-    if let (Some(to), None, []) = (&question.to, &question.from, &question.patterns[..]) {
+/// Oldest first, and whether there are earlier ones beyond the limit. With `marks`, only those are looked for.
+pub(super) fn find(
+    archive: &mut Archive,
+    question: &Question,
+    scope: &Scope,
+    marks: Option<BTreeSet<u64>>,
+) -> (Vec<(Owner, Received)>, bool) {
+    let mut search = Search { question, times: question.times(), marks, found: BTreeMap::new() };
+    if search.marks.is_some() {
         // What a client was sent in that time may have been published long before.
-        search.marks = Some(sent_to(archive, question, scope, to));
         search.times.first = 0;
     }
     search.times.first = search.times.first.max(archive.oldest);
     archive.scan(search.times, Order::NewestFirst, |archive, block| {
         let oldest = search.found.first_key_value().filter(|_| search.found.len() > question.limit);
         if search.marks.as_ref().is_some_and(BTreeSet::is_empty)
-            || oldest.is_some_and(|(_, oldest)| block.header.times.last.saturating_add(DISORDER) < oldest.time)
+            || oldest.is_some_and(|(_, (_, oldest))| block.header.times.last.saturating_add(DISORDER) < oldest.time)
         {
             return ControlFlow::Break(());
         }
@@ -109,7 +108,7 @@ struct Search<'a> {
     /// With these, only they are looked for.
     marks: Option<BTreeSet<u64>>,
     /// One more than the limit at most.
-    found: BTreeMap<Mark, Received>,
+    found: BTreeMap<Mark, (Owner, Received)>,
 }
 
 impl Search<'_> {
@@ -135,9 +134,9 @@ impl Search<'_> {
                 && self.times.contains(time)
                 && (self.found.len() <= *limit || self.found.first_key_value().is_some_and(|(mark, _)| *mark < it.mark))
                 && self.marks.as_mut().is_none_or(|marks| marks.remove(&it.mark.number()))
-                && let Some(received) = Received::new(&it, time, block.header.owner, &names, &topics)
+                && let Some(received) = Received::new(&it, time, &names, &topics)
             {
-                self.found.insert(it.mark, received);
+                self.found.insert(it.mark, (block.header.owner, received));
                 if self.found.len() > limit + 1 {
                     self.found.pop_first();
                 }
@@ -147,7 +146,7 @@ impl Search<'_> {
 }
 
 /// The marks of the last messages that had a step towards this client or group, one more than the limit at most.
-fn sent_to(archive: &mut Archive, question: &Question, scope: &Scope, to: &str) -> BTreeSet<u64> {
+pub(super) fn sent_to(archive: &mut Archive, question: &Question, scope: &Scope, to: &str) -> BTreeSet<u64> {
     let mut marks = BTreeSet::new();
     archive.scan(question.times(), Order::NewestFirst, |archive, block| {
         let oldest = marks.first().filter(|_| marks.len() > question.limit);

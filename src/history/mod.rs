@@ -17,6 +17,8 @@ mod erase;
 
 mod replay;
 
+mod joint;
+
 mod question;
 
 mod messages;
@@ -26,6 +28,8 @@ mod outcomes;
 mod events;
 
 mod timeline;
+
+mod lookup;
 
 mod answer;
 
@@ -38,8 +42,13 @@ mod recorder;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use question::Question;
-pub(crate) use recorder::{Recorder, Threads};
+pub(crate) use answer::Investigation;
+pub(crate) use joint::{Joint, encode_item};
+pub(crate) use lookup::{Found, Lookup};
+pub(crate) use question::{Question, Scope};
+pub(crate) use recorder::{Recorder, Seat, Threads};
 #[cfg(test)]
 pub(crate) use replay::Replays;
+pub(crate) use topics::Topics;
+pub(crate) use values::Values;
 pub(crate) use writer::{HistoryError, HistoryStats};

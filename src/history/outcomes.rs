@@ -4,26 +4,28 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use ahash::RandomState;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Block, DISORDER, Order, Selected, Texts};
 use super::block::Owner;
 use super::messages::{Received, shortened, timed};
 use crate::message::{DropReason, Mark};
-use crate::observe::{Record, Section, Span, Step};
+use crate::observe::{Event, EventKind, Record, Section, Span, Step};
 use crate::packet::ReasonCode;
 
 /// How many recipients are listed for one message, and for all together.
 const MAX_RECIPIENTS: usize = 1000;
-const MAX_IN_ALL: usize = 100_000;
+pub(super) const MAX_IN_ALL: usize = 100_000;
 /// Two peers' clocks can differ by this much.
 const SKEW: u64 = 2;
+/// And two nodes' by this much, before a step on one is not found for a message on the other.
+const NODE_SKEW: u64 = 60_000;
 
 /// The reasons for a drop that only an answer gives.
 pub(super) const PASSED_ON: &str = "passed_on";
 pub(super) const RESTART: &str = "restart";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Outcome {
     Acknowledged,
@@ -34,7 +36,7 @@ pub(crate) enum Outcome {
     Denied,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Recipient {
     /// For a group, its filter.
     pub client_id: Box<str>,
@@ -43,13 +45,36 @@ pub(crate) struct Recipient {
     pub time: u64,
     pub reason: Option<Box<str>>,
     pub group: bool,
+    /// In a cluster, the node that recorded the outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Box<str>>,
     #[serde(skip)]
+    pub(super) progress: Progress,
+}
+
+/// What the next step's effect depends on, and no answer shows.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Progress {
     pub awaits_ack: bool,
-    #[serde(skip)]
     is_on_disk: bool,
     /// For a group: how often it joined the backlog, less how often it was dealt.
-    #[serde(skip)]
     waiting: i32,
+}
+
+/// A message whose steps are looked for, which another node may have recorded.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Sought {
+    pub(super) id: Mark,
+    pub(super) time: u64,
+    pub(super) retain: bool,
+    pub(super) owner: Owner,
+}
+
+/// What one history has of a message's recipients.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Trail {
+    recipients: Vec<(Progress, Recipient)>,
+    has_more: bool,
 }
 
 impl Recipient {
@@ -59,20 +84,25 @@ impl Recipient {
         let was_passed_on = self.reason.as_deref() == Some(PASSED_ON) && time >= self.time;
         let (outcome, reason) = match step {
             Step::Queued { on_disk } => {
-                (self.waiting, self.is_on_disk) = (self.waiting.saturating_add(1), self.is_on_disk || on_disk);
+                self.progress.waiting = self.progress.waiting.saturating_add(1);
+                self.progress.is_on_disk |= on_disk;
                 if self.outcome == Outcome::Queued {
                     self.time = self.time.min(time);
                 }
                 return;
             }
-            Step::Dealt => return self.waiting = self.waiting.saturating_sub(1),
+            Step::Dealt => return self.progress.waiting = self.progress.waiting.saturating_sub(1),
             _ if self.outcome == Outcome::Acknowledged => return,
             Step::Sent { .. } if has_ended && !is_later && !was_passed_on => return,
             Step::Sent { packet_id } => {
-                self.awaits_ack = packet_id != 0;
+                self.progress.awaits_ack = packet_id != 0;
                 (Outcome::Sent, None)
             }
-            _ if self.outcome == Outcome::Sent && (!self.awaits_ack || time.saturating_add(SKEW) < self.time) => return,
+            _ if self.outcome == Outcome::Sent
+                && (!self.progress.awaits_ack || time.saturating_add(SKEW) < self.time) =>
+            {
+                return;
+            }
             Step::PassedOn => (Outcome::Dropped, Some(PASSED_ON)),
             Step::Denied => (Outcome::Denied, None),
             Step::Dropped(reason) if reason == DropReason::Forbidden.name() => (Outcome::Denied, None),
@@ -82,19 +112,41 @@ impl Recipient {
         (self.outcome, self.time, self.reason) = (outcome, time, reason.map(Box::from));
     }
 
+    /// Takes what another node has recorded for the same recipient, as if its outcome were one more step.
+    fn join(&mut self, other: Self) {
+        let before = (self.outcome, self.time);
+        let Progress { awaits_ack, is_on_disk, waiting } = other.progress;
+        self.progress.waiting = self.progress.waiting.saturating_add(waiting);
+        self.progress.is_on_disk |= is_on_disk;
+        match other.outcome {
+            Outcome::Queued if self.outcome == Outcome::Queued => self.time = self.time.min(other.time),
+            Outcome::Queued => {}
+            Outcome::Acknowledged => (self.outcome, self.time, self.reason) = (other.outcome, other.time, other.reason),
+            Outcome::Sent => self.take(other.time, Step::Sent { packet_id: awaits_ack.into() }),
+            Outcome::Dropped => self.take(other.time, Step::Dropped(other.reason.as_deref().unwrap_or_default())),
+            Outcome::Expired => self.take(other.time, Step::Dropped(DropReason::Expired.name())),
+            Outcome::Denied => self.take(other.time, Step::Denied),
+        }
+        if (self.outcome, self.time) != before {
+            self.node = other.node;
+        }
+    }
+
     /// Whether a later record could change it.
     pub(super) fn is_open(&self) -> bool {
-        (self.outcome == Outcome::Queued && !self.is_dealt()) || (self.outcome == Outcome::Sent && self.awaits_ack)
+        (self.outcome == Outcome::Queued && !self.is_dealt())
+            || (self.outcome == Outcome::Sent && self.progress.awaits_ack)
     }
 
     fn is_dealt(&self) -> bool {
-        self.group && self.outcome == Outcome::Queued && self.waiting <= 0
+        self.group && self.outcome == Outcome::Queued && self.progress.waiting <= 0
     }
 
     /// What waited in memory did not outlast a restart.
-    pub(super) fn note_restarts(&mut self, starts: &[u64]) {
-        let restart = starts.iter().find(|&&start| start > self.time);
-        if let Some(&start) = restart.filter(|_| self.outcome == Outcome::Queued && !self.is_on_disk) {
+    pub(super) fn note_restarts(&mut self, restarts: &[Event]) {
+        let ends_it = |it: &&Event| it.event == EventKind::Started && it.time > self.time && it.node == self.node;
+        let restart = restarts.iter().find(ends_it).map(|it| it.time);
+        if let Some(start) = restart.filter(|_| self.outcome == Outcome::Queued && !self.progress.is_on_disk) {
             (self.outcome, self.time, self.reason) = (Outcome::Dropped, start, Some(RESTART.into()));
         }
     }
@@ -109,6 +161,44 @@ pub(crate) struct Story {
     pub more_recipients: bool,
 }
 
+impl Story {
+    /// From what each node has. `room` is how many recipients may still be listed in all.
+    pub(super) fn join<'a>(
+        message: Received,
+        trails: impl Iterator<Item = (Option<&'a str>, Trail)>,
+        room: &mut usize,
+    ) -> Self {
+        let (mut recipients, mut more_recipients) = (Vec::<Recipient>::new(), false);
+        let mut places = HashMap::<Box<str>, usize, RandomState>::default();
+        for (node, trail) in trails {
+            more_recipients |= trail.has_more;
+            let known = recipients.len();
+            for (progress, recipient) in trail.recipients {
+                let recipient = Recipient { node: node.map(Box::from), progress, ..recipient };
+                // Two long names of one node may have been shortened to the same.
+                match places.get(&recipient.client_id).filter(|&&place| place < known) {
+                    Some(&place) => recipients[place].join(recipient),
+                    None if recipients.len() >= MAX_RECIPIENTS.min(*room) => more_recipients = true,
+                    None => {
+                        places.insert(recipient.client_id.clone(), recipients.len());
+                        recipients.push(recipient);
+                    }
+                }
+            }
+        }
+        *room -= recipients.len();
+        recipients.retain(|recipient| !recipient.is_dealt());
+        Self { message, recipients, more_recipients }
+    }
+}
+
+/// A [`Trail`] while it is searched for.
+struct Followed {
+    message: Sought,
+    recipients: Vec<Recipient>,
+    more_recipients: bool,
+}
+
 /// A recipient of a message, by their places.
 type Key = (usize, usize);
 
@@ -116,7 +206,7 @@ type Key = (usize, usize);
 type Unacknowledged = HashMap<Box<str>, HashMap<u16, Key>, RandomState>;
 
 struct Search<'a> {
-    stories: Vec<Story>,
+    stories: Vec<Followed>,
     only: Option<&'a str>,
     by_mark: HashMap<Mark, usize, RandomState>,
     recipients: HashMap<(usize, Box<str>), usize, RandomState>,
@@ -126,22 +216,25 @@ struct Search<'a> {
 }
 
 /// `messages` are in the order of their marks. With `only`, other recipients are left out.
-pub(super) fn follow(archive: &mut Archive, messages: Vec<Received>, only: Option<&str>) -> Vec<Story> {
+///
+/// Where the history `is_partial`, another node may have a step that is still open, so it is read to its end.
+pub(super) fn follow(archive: &mut Archive, messages: &[Sought], only: Option<&str>, is_partial: bool) -> Vec<Trail> {
     let mut times = Span::EMPTY;
-    for message in &messages {
+    for message in messages {
         times.add(message.time);
     }
     let by_mark = messages.iter().map(|it| it.id).zip(0..).collect();
     let stories =
-        messages.into_iter().map(|message| Story { message, recipients: Vec::new(), more_recipients: false }).collect();
+        messages.iter().map(|&message| Followed { message, recipients: Vec::new(), more_recipients: false }).collect();
     let (recipients, unacknowledged, is_settled) = Default::default();
     let mut search = Search { stories, only, by_mark, recipients, unacknowledged, is_settled };
     if times != Span::EMPTY {
         archive.scan(
-            Span { first: times.first.saturating_sub(SKEW), last: u64::MAX },
+            Span { first: times.first.saturating_sub(if is_partial { NODE_SKEW } else { SKEW }), last: u64::MAX },
             Order::OldestFirst,
             |archive, block| {
-                if block.header.times.first > times.last.saturating_add(DISORDER) && search.is_settled() {
+                if !is_partial && block.header.times.first > times.last.saturating_add(DISORDER) && search.is_settled()
+                {
                     return ControlFlow::Break(());
                 }
                 search.read(archive, block);
@@ -149,16 +242,18 @@ pub(super) fn follow(archive: &mut Archive, messages: Vec<Received>, only: Optio
             },
         );
     }
-    for story in &mut search.stories {
-        story.recipients.retain(|recipient| !recipient.is_dealt());
-    }
-    search.stories
+    let with_progress = |it: Recipient| (it.progress, it);
+    let trail = |it: Followed| Trail {
+        recipients: it.recipients.into_iter().map(with_progress).collect(),
+        has_more: it.more_recipients,
+    };
+    search.stories.into_iter().map(trail).collect()
 }
 
 impl Search<'_> {
     /// A retained message can be sent to a new subscriber at any time.
     fn is_settled(&mut self) -> bool {
-        let is_open = |story: &Story| story.message.retain || story.recipients.iter().any(Recipient::is_open);
+        let is_open = |story: &Followed| story.message.retain || story.recipients.iter().any(Recipient::is_open);
         *self.is_settled.get_or_insert_with(|| !self.stories.iter().any(is_open))
     }
 
@@ -217,17 +312,8 @@ impl Search<'_> {
             }
             None => {
                 let (client_id, outcome) = (shortened(name), Outcome::Queued);
-                let (reason, awaits_ack, is_on_disk, waiting) = Default::default();
-                story.recipients.push(Recipient {
-                    client_id,
-                    outcome,
-                    time,
-                    reason,
-                    group,
-                    awaits_ack,
-                    is_on_disk,
-                    waiting,
-                });
+                let (reason, node, progress) = Default::default();
+                story.recipients.push(Recipient { client_id, outcome, time, reason, group, node, progress });
                 *self.recipients.entry(key).or_insert(story.recipients.len() - 1)
             }
         };

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::block::Owner;
 use crate::observe::Span;
 use crate::realm::Realms;
 use crate::topic::matches;
 
 /// What is absent selects everything.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Question {
     pub since: u64,
     pub until: u64,
@@ -43,9 +45,10 @@ pub(super) fn matches_bytes(pattern: &str, topic: &[u8]) -> bool {
 }
 
 /// The realms whose blocks a question may see. Those that have been deleted are never among them.
-pub(super) enum Scope {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Scope {
     One(Owner),
-    /// With the ids of all that are in use.
+    /// With the ids of all that were made over HTTP.
     All(HashSet<u64>),
 }
 
@@ -53,11 +56,14 @@ impl Scope {
     pub fn of(question: &Question, realms: &Realms) -> Self {
         match &question.realm {
             Some(name) => Self::One(Owner::of_name(name, realms)),
-            None => Self::All(realms.list(None, usize::MAX).iter().map(|(realm, _)| realm.id.0).collect()),
+            None => {
+                let managed = realms.list(None, usize::MAX).into_iter().filter(|(_, record)| record.is_some());
+                Self::All(managed.map(|(realm, _)| realm.id.0).collect())
+            }
         }
     }
 
-    pub fn has(&self, owner: Owner) -> bool {
+    pub(super) fn has(&self, owner: Owner) -> bool {
         match (self, owner) {
             (Self::One(wanted), _) => *wanted == owner,
             (Self::All(alive), Owner::Managed(id)) => alive.contains(&id),

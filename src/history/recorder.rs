@@ -11,11 +11,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tracing::{info, warn};
 
-use super::answer::{Answer, answer};
+use super::answer::{Answer, Investigation};
 use super::archive::Archive;
 use super::block::Owner;
 use super::erase::erase;
 use super::files::millis;
+use super::lookup::{Found, Lookup};
 use super::question::{Question, Scope};
 use super::replay::Replays;
 use super::topics::{self, Topics};
@@ -23,7 +24,7 @@ use super::values::{self, Values};
 use super::writer::{HistoryError, HistoryStats, Writer};
 use crate::config::{Config, History};
 use crate::message::Mark;
-use crate::observe::{Offered, Tap};
+use crate::observe::{Lanes, Offered, Past, Tap};
 use crate::realm::{Realm, Realms};
 use crate::time::Time;
 
@@ -31,10 +32,19 @@ use crate::time::Time;
 const WRITER_INTERVAL: Duration = Duration::from_millis(250);
 const ERASE_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A broker's place in a cluster. The default is a lone broker's.
+#[derive(Default)]
+pub(crate) struct Seat {
+    pub lanes: Lanes,
+    /// It does not know which realms have been made over HTTP, and so erases the past of none.
+    pub lacks_realms: bool,
+}
+
 pub(crate) struct Recorder {
     pub tap: Arc<Tap>,
     dir: PathBuf,
     realms: Arc<Realms>,
+    lacks_realms: bool,
     /// With the highest mark that it has been given. It is held while the disk is written, so no peer takes it.
     writer: Mutex<(Writer, u64)>,
     /// Copies, for the threads that must not wait for the disk.
@@ -49,17 +59,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Recorder {
     /// The stored realms have to be restored first: the past of any other that was made over HTTP is erased.
-    pub(crate) fn open(config: &Config, realms: Arc<Realms>, now: Time) -> Result<Arc<Self>, HistoryError> {
+    pub(crate) fn open(config: &Config, realms: Arc<Realms>, seat: Seat, now: Time) -> Result<Arc<Self>, HistoryError> {
         let (dir, store) = (&config.startup.history.dir, &config.startup.persistence);
         let mut writer = Writer::open(dir, config.history.clone(), store.enabled.then_some(&store.dir), &realms)?;
         let last_mark = writer.begin(now.wall);
         info!(dir = %dir.display(), bytes = writer.stats.bytes, "opened the history");
         // A machine without a clock of its own may start in the past.
-        let by_clock = now.wall.saturating_sub(now.steady) * 1000 * Mark::TICKS_PER_MICROSECOND;
-        let tap = Arc::new(Tap::new(by_clock.max(Mark::from_number(last_mark).map_or(0, Mark::tick))));
+        let [wall, steady] = [now.wall, now.steady].map(|millis| millis * 1000 * Mark::TICKS_PER_MICROSECOND);
+        let last_tick = Mark::from_number(last_mark).map_or(0, Mark::tick);
+        let (Seat { lanes, lacks_realms }, first_tick) = (seat, wall.max(last_tick).saturating_sub(steady));
+        let tap = Arc::new(Tap::new(first_tick, last_tick.max(first_tick), lanes));
         let (stats, new_settings, is_stopping) = (Mutex::new(writer.stats.clone()), Mutex::default(), false.into());
         let writer = Mutex::new((writer, last_mark));
-        Ok(Arc::new(Self { tap, dir: dir.clone(), realms, writer, stats, new_settings, is_stopping }))
+        Ok(Arc::new(Self { tap, dir: dir.clone(), realms, lacks_realms, writer, stats, new_settings, is_stopping }))
     }
 
     pub(crate) fn change_settings(&self, settings: &History) {
@@ -97,25 +109,43 @@ impl Recorder {
 
     /// Here and below, it reads the disk. The peers should have flushed.
     pub(crate) fn answer(&self, question: &Question, now: u64) -> Answer {
-        let archive = self.archive(now);
+        let (mut archive, scope) = (self.archive(now), Scope::of(question, &self.realms));
         let recorded = lock(&self.writer).0.settings.topics.clone();
-        answer(archive, question, &Scope::of(question, &self.realms), &recorded)
+        let (mut investigation, first) = Investigation::begin(question.clone(), false);
+        let mut next = Some(first);
+        while let Some(lookup) = next {
+            next = investigation.advance(&lookup, vec![(None, lookup.run(&mut archive, question, &scope, &recorded))]);
+        }
+        investigation.answer()
     }
 
-    pub(crate) fn topics(&self, question: &Question, now: u64) -> Topics {
-        topics::find(self.archive(now), question, &Scope::of(question, &self.realms))
+    /// This node's part in a cluster's answer.
+    pub(crate) fn look_up(&self, lookup: &Lookup, question: &Question, scope: &Scope, now: u64) -> Found {
+        let recorded = lock(&self.writer).0.settings.topics.clone();
+        lookup.run(&mut self.archive(now), question, scope, &recorded)
     }
 
-    pub(crate) fn values(&self, question: &Question, now: u64, deadline: Instant) -> Values {
-        values::find(self.archive(now), question, &Scope::of(question, &self.realms), deadline)
+    pub(crate) fn topics(&self, question: &Question, scope: &Scope, now: u64) -> Topics {
+        topics::find(self.archive(now), question, scope)
+    }
+
+    pub(crate) fn values(&self, question: &Question, scope: &Scope, now: u64, deadline: Instant) -> Values {
+        values::find(self.archive(now), question, scope, deadline)
     }
 
     /// Says whether any replay had asked for more.
     pub(crate) fn serve(&self, replays: &mut Replays, now: u64) -> bool {
-        replays.serve(&self.tap, |past| (self.archive(now), Owner::of(&past.realm, &self.realms), now))
+        let owner = |past: &Past| match past.wanted.managed_id {
+            Some(id) if self.lacks_realms => Some(Owner::Managed(id)),
+            _ => Owner::of(&past.realm, &self.realms),
+        };
+        replays.serve(&self.tap, |past| (self.archive(now), owner(past), now))
     }
 
     pub(crate) fn erase_deleted_realms(&self) {
+        if self.lacks_realms {
+            return;
+        }
         let is_gone = |_: &u64, realm: &mut Weak<Realm>| realm.upgrade().is_none_or(|it| it.is_ended());
         let deleted: HashSet<_> = lock(&self.writer).0.managed.extract_if(is_gone).map(|(id, _)| id).collect();
         if !deleted.is_empty() {

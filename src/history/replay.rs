@@ -13,7 +13,7 @@ use crate::message::{Content, Mark, Message};
 use crate::observe::{Arrival, Chunk, Event, EventKind, Past, Recalled, Record, Records, Section, Span, Tap};
 use crate::packet::{Properties, Property};
 
-const CHUNK_BYTES: usize = 256 << 10;
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
 /// The most blocks that are read for one chunk, so that a rare topic does not keep other replays waiting.
 const BLOCKS_PER_CHUNK: usize = 256;
 /// How many blocks are put in order at a time. One that comes later than that is still sent, out of its turn.
@@ -55,7 +55,7 @@ struct Replay {
     blocks: BinaryHeap<Reverse<Box<Pending>>>,
     /// Those that the subscriber has been told of, and those that the next message is to mention.
     told: Vec<Event>,
-    unmentioned: Vec<Event>,
+    unmentioned: Unmentioned,
 }
 
 struct Pending {
@@ -71,11 +71,45 @@ struct Kept {
     message: Message,
 }
 
+/// The gaps that no message has mentioned yet.
+#[derive(Default)]
+pub(super) struct Unmentioned(Vec<Event>);
+
+impl Unmentioned {
+    /// Gives the notice about it.
+    pub fn add(&mut self, gap: Event) -> Recalled {
+        let notice = json!({ "event": "HISTORY_GAP", "since": gap.time, "until": gap.end(), "reason": gap.reason });
+        self.0.push(gap);
+        Recalled::Notice(notice.to_string())
+    }
+
+    /// The first message behind the start of a gap says so.
+    pub fn mention(&mut self, time: u64, message: Message) -> Message {
+        let mut gap = None;
+        for passed in self.0.extract_if(.., |gap| gap.time < time) {
+            Event::widen(&mut gap, passed);
+        }
+        let Some(gap) = gap else { return message };
+        let (content, span, mut buffer) = (message.content(), format!("{}-{}", gap.time, gap.end()), Vec::new());
+        let properties =
+            Properties::collect(&mut buffer, content.properties.iter().chain([Property::User("gap", &span)]));
+        Message::new(&Content { properties, ..content })
+    }
+}
+
 impl Replay {
     fn new(past: &Past, (archive, owner, now): (Archive, Option<Owner>, u64)) -> Self {
-        let times = Span { first: past.since.max(archive.oldest), last: now };
+        let times = Span { first: past.wanted.since.max(archive.oldest), last: now };
         let position = owner.map(|_| archive.start(times.first));
-        Self { archive, owner, times, position, blocks: BinaryHeap::new(), told: Vec::new(), unmentioned: Vec::new() }
+        Self {
+            archive,
+            owner,
+            times,
+            position,
+            blocks: BinaryHeap::new(),
+            told: Vec::new(),
+            unmentioned: Unmentioned::default(),
+        }
     }
 
     fn look_ahead(&mut self) {
@@ -113,7 +147,10 @@ impl Replay {
                 Some(kept) => {
                     self.tell_gaps(&mut items);
                     bytes += kept.message.size();
-                    items.push(Recalled::Message(kept.mark, self.mention_gaps(kept)));
+                    items.push(Recalled::Message(
+                        (kept.time, kept.mark),
+                        self.unmentioned.mention(kept.time, kept.message),
+                    ));
                 }
                 None => {
                     pending.messages = Some(self.load(past, &pending));
@@ -141,38 +178,23 @@ impl Replay {
     fn tell_gaps(&mut self, items: &mut Vec<Recalled>) {
         while let Some(gap) = self.archive.gaps.pop() {
             if Span::of(&gap).overlaps(self.times) && !self.told.contains(&gap) {
-                let notice =
-                    json!({ "event": "HISTORY_GAP", "since": gap.time, "until": gap.end(), "reason": gap.reason });
-                items.push(Recalled::Notice(notice.to_string()));
                 self.told = vec![gap.clone()];
-                self.unmentioned.push(gap);
+                items.push(self.unmentioned.add(gap));
             }
         }
-    }
-
-    /// The first message behind the start of a gap says so.
-    fn mention_gaps(&mut self, Kept { time, message, .. }: Kept) -> Message {
-        let mut gap = None;
-        for passed in self.unmentioned.extract_if(.., |gap| gap.time < time) {
-            Event::widen(&mut gap, passed);
-        }
-        let Some(gap) = gap else { return message };
-        let (content, span, mut buffer) = (message.content(), format!("{}-{}", gap.time, gap.end()), Vec::new());
-        let properties =
-            Properties::collect(&mut buffer, content.properties.iter().chain([Property::User("gap", &span)]));
-        Message::new(&Content { properties, ..content })
     }
 
     fn load(&mut self, past: &Past, Pending { next_mark, block, .. }: &Pending) -> VecDeque<Kept> {
         let topics = self.archive.section(block, Section::Topics);
         let (topics, mut kept) = (Texts::of(&topics), VecDeque::new());
-        let wanted = topics.select(|topic| matches_bytes(&past.pattern, topic));
+        let wanted = topics.select(|topic| matches_bytes(&past.wanted.pattern, topic));
         if wanted.is_empty() {
             return kept;
         }
         let [names, records, bodies] =
             [Section::Names, Section::Records, Section::Bodies].map(|it| self.archive.section(block, it));
-        let own = Texts::of(&names).select(|name| past.not_from.as_deref().is_some_and(|id| id.as_bytes() == name));
+        let own =
+            Texts::of(&names).select(|name| past.wanted.not_from.as_deref().is_some_and(|id| id.as_bytes() == name));
         let (mut bodies, mut time, mut digits, mut buffer) = (&bodies[..], 0, String::new(), Vec::new());
         for record in Records::new(&records) {
             let it = match record {
@@ -187,7 +209,7 @@ impl Replay {
                 && !own.has(it.from)
                 && it.mark.number() >= *next_mark
                 && time >= self.times.first
-                && past.is_before_cut(it.mark)
+                && past.cuts.come_after(it.mark)
                 && !matches!(it.arrival, Arrival::Refused(_));
             if it.property_bytes.is_none() {
                 if is_wanted {

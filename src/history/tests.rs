@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::block::{Header, Owner};
 use super::files::{list, millis, path_of};
-use super::{Question, Recorder, Replays};
+use super::{Question, Recorder, Replays, Scope, Seat};
 use crate::config::Config;
 use crate::fuzz::fuzz;
 use crate::message::{ClientKey, Content, Note};
@@ -35,7 +35,7 @@ impl Rig {
         config.startup.history.dir = dir.into();
         change(&mut config);
         let now = Time { steady: 0, wall: millis(SystemTime::now()) - 500 };
-        let recorder = Recorder::open(&config, realms.clone(), now).unwrap();
+        let recorder = Recorder::open(&config, realms.clone(), Seat::default(), now).unwrap();
         let observer = Observer::new(0, Some(recorder.tap.clone()), &Default::default());
         Self { config, realms, recorder, observer, now }
     }
@@ -116,7 +116,7 @@ fn the_files_are_private_and_compressed_and_only_one_broker_has_them() {
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(&dir), mode(&path_of(&dir, 1))), (0o700, 0o600));
     assert!(rig.recorder.stats().bytes < 2000);
-    let second = Recorder::open(&rig.config, rig.realms.clone(), rig.now).err().unwrap();
+    let second = Recorder::open(&rig.config, rig.realms.clone(), Seat::default(), rig.now).err().unwrap();
     assert!(second.to_string().starts_with("another broker keeps its history in"));
 }
 
@@ -305,6 +305,7 @@ fn fuzz_blocks() {
         let to =
             rig.ask(Question { to: Some("panel".into()), ..Question::default() })["timeline"].as_array().unwrap().len();
         let question = Question { until: u64::MAX, limit: 10, ..Question::default() };
-        (to, rig.recorded().0.len(), rig.replay().len(), rig.recorder.topics(&question, rig.now.wall).topics.len())
+        let topics = rig.recorder.topics(&question, &Scope::of(&question, &rig.realms), rig.now.wall);
+        (to, rig.recorded().0.len(), rig.replay().len(), topics.topics.len())
     });
 }

@@ -8,7 +8,7 @@ use super::events::{ClientEvent, is_unheard};
 use super::messages::Received;
 use super::outcomes::{Outcome, PASSED_ON, RESTART, Recipient, Story};
 use super::question::Question;
-use crate::observe::{AWAY, Event, EventKind, REFUSED_BY_REMOTE};
+use crate::observe::{AWAY, Event, EventKind, Fate, REFUSED_BY_REMOTE};
 
 /// More recipients than this with one outcome are counted and not named, and no more causes are given.
 const MOST_NAMED: usize = 3;
@@ -96,7 +96,7 @@ impl Facts<'_> {
         } else if is_unheard(story) {
             self.tell_unheard(&mut it, message);
         } else if recipients.len() <= MOST_NAMED {
-            if message.fate == "no_subscriber" {
+            if message.fate == Fate::NoSubscriber {
                 it.say("; nobody was subscribed yet");
             }
             for recipient in recipients {
@@ -129,7 +129,7 @@ impl Facts<'_> {
         let (time, to) = (message.time, self.question.to.as_deref());
         let is_in_gap = self.gaps.iter().any(|gap| gap.time <= time + PROMPT && time <= gap.end());
         match to {
-            _ if message.fate == "no_subscriber" => it.say("; nobody was subscribed"),
+            _ if message.fate == Fate::NoSubscriber => it.say("; nobody was subscribed"),
             Some(to) if is_in_gap => it.say("; what became of it for ").client(to).say(" was not recorded"),
             Some(to) => it.say("; it has not gone to ").client(to),
             None if is_in_gap => it.say("; what became of it was not recorded"),
@@ -169,7 +169,7 @@ impl Facts<'_> {
             (Outcome::Dropped, Some(AWAY)) if *group => it.say(" (no member was connected)"),
             (Outcome::Dropped, Some(reason)) => it.because(Some(&why_dropped(reason))),
             (Outcome::Denied, _) => it.say(" (no permission to read the topic)"),
-            (Outcome::Sent, _) if recipient.awaits_ack => it.say(", and not acknowledged"),
+            (Outcome::Sent, _) if recipient.progress.awaits_ack => it.say(", and not acknowledged"),
             (_, reason) => it.because(reason),
         };
         if recipient.is_open() || reason.as_deref() == Some(AWAY) {
@@ -251,6 +251,7 @@ fn tell_event(event: &Event) -> Option<Sentence> {
         (event.client_id.as_deref().unwrap_or_default(), event.filter.as_deref().unwrap_or_default());
     let user = event.user.as_ref().map(|user| format!(" as {user:?}")).unwrap_or_default();
     let origin = event.address.map(|address| format!(" from {address}{user}")).unwrap_or_default();
+    let on_node = event.node.as_ref().map(|node| format!(" on the node {node:?}")).unwrap_or_default();
     match event.event {
         EventKind::Connected if event.resumed == Some(true) => {
             it.client(client_id).say(format!(" connected{origin}, and found its session"))
@@ -264,11 +265,13 @@ fn tell_event(event: &Event) -> Option<Sentence> {
         // It is a part of the session's end.
         EventKind::Unsubscribed if reason.is_some() => return None,
         EventKind::Unsubscribed => it.client(client_id).say(" unsubscribed from ").topic(filter),
-        EventKind::Started => it.say("the broker started"),
-        EventKind::Stopped => it.say("the broker stopped"),
+        EventKind::Started => it.say(format!("the broker started{on_node}")),
+        EventKind::Stopped => it.say(format!("the broker stopped{on_node}")),
         EventKind::Gap => {
             let missing = event.messages.map(|count| format!(", without {}", plural(count as usize, "message")));
-            it.say("a gap in the history until ").add(Part::Time { time: event.end() }).say(missing.unwrap_or_default())
+            it.say(format!("a gap in the history{on_node} until "))
+                .add(Part::Time { time: event.end() })
+                .say(missing.unwrap_or_default())
         }
     }
     .because(reason);

@@ -1,24 +1,48 @@
 //! The topics that have been published to, each with its last message.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use ahash::RandomState;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::archive::{Archive, DISORDER, Order, Texts};
+use super::archive::{Archive, DISORDER, Order, Texts, add_gap};
 use super::events::find_restarts;
 use super::messages::{Received, timed};
 use super::question::{Question, Scope};
 use crate::observe::{Arrival, Event, Record, Section, Span};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Topics {
     /// In the order of their names.
     pub(super) topics: Vec<Received>,
     /// Others were published to earlier in that time.
     more: bool,
     gaps: Vec<Event>,
+}
+
+impl Topics {
+    /// From those of a cluster's nodes, each with its name.
+    pub(crate) fn join(parts: impl Iterator<Item = (Box<str>, Self)>, limit: usize) -> Self {
+        let (mut topics, mut more, mut gaps) = (Vec::new(), false, Vec::new());
+        for (node, part) in parts {
+            more |= part.more;
+            topics.extend(part.topics.into_iter().map(|it| Received { node: Some(node.clone()), ..it }));
+            for gap in part.gaps {
+                add_gap(&mut gaps, Event { node: Some(node.clone()), ..gap });
+            }
+        }
+        topics.sort_by(|a, b| (&a.topic, b.time, b.id).cmp(&(&b.topic, a.time, a.id)));
+        topics.dedup_by(|earlier, last| earlier.topic == last.topic);
+        if topics.len() > limit {
+            topics.sort_by_key(|it| Reverse(it.time));
+            topics.truncate(limit);
+            topics.sort_by(|a, b| a.topic.cmp(&b.topic));
+            more = true;
+        }
+        Self { topics, more, gaps }
+    }
 }
 
 /// The question's scope is one realm.
@@ -47,7 +71,7 @@ pub(super) fn find(mut archive: Archive, question: &Question, scope: &Scope) -> 
                 && wanted.has(it.topic)
                 && times.contains(time)
                 && !matches!(it.arrival, Arrival::Refused(_))
-                && let Some(received) = Received::new(&it, time, block.header.owner, &names, &topics)
+                && let Some(received) = Received::new(&it, time, &names, &topics)
                 && question.from.as_deref().is_none_or(|from| received.from.as_deref() == Some(from))
             {
                 let has_room = last.len() < question.limit;

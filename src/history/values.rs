@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Order, Texts};
 use super::messages::timed;
 use super::question::{Question, Scope};
-use crate::message::Mark;
 use crate::observe::{Arrival, Payload, Record, Section, Span};
 
 const LONGEST_PAYLOAD: usize = 4096;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Values {
     /// Oldest first.
     values: Vec<Value>,
@@ -22,10 +21,11 @@ pub(crate) struct Values {
     more: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Value {
+    /// Higher for a later one.
     #[serde(skip)]
-    mark: Mark,
+    order: u64,
     time: u64,
     bytes: u32,
     #[serde(flatten)]
@@ -33,10 +33,48 @@ struct Value {
 }
 
 /// Each value is the last in its stretch of time. The stretches begin at a millisecond, and double until at most
-/// `question.limit` have a value.
+/// `limit` have a value.
+struct Stretches {
+    last: BTreeMap<u64, Value>,
+    doublings: u32,
+    limit: usize,
+}
+
+impl Stretches {
+    fn new(limit: usize) -> Self {
+        Self { last: BTreeMap::new(), doublings: 0, limit }
+    }
+
+    fn offer(&mut self, time: u64, order: u64, bytes: u32, payload: impl FnOnce() -> Payload) {
+        if self.last.get(&(time >> self.doublings)).is_none_or(|known| known.order < order) {
+            self.last.insert(time >> self.doublings, Value { order, time, bytes, payload: payload() });
+        }
+        while self.last.len() > self.limit {
+            self.doublings += 1;
+            for (stretch, value) in std::mem::take(&mut self.last) {
+                self.last.insert(stretch >> 1, value);
+            }
+        }
+    }
+}
+
+impl Values {
+    /// From those of a cluster's nodes.
+    pub(crate) fn join(parts: impl Iterator<Item = Self>, limit: usize) -> Self {
+        let (mut stretches, mut more) = (Stretches::new(limit), false);
+        for part in parts {
+            more |= part.more;
+            for Value { time, bytes, payload, .. } in part.values {
+                stretches.offer(time, time, bytes, || payload);
+            }
+        }
+        Self { values: stretches.last.into_values().collect(), more }
+    }
+}
+
 pub(super) fn find(mut archive: Archive, question: &Question, scope: &Scope, deadline: Instant) -> Values {
     let times = Span { first: question.since.max(archive.oldest), last: question.until };
-    let (mut last, mut doublings, mut more) = (BTreeMap::<u64, Value>::new(), 0, false);
+    let (mut stretches, mut more) = (Stretches::new(question.limit), false);
     archive.scan(times, Order::NewestFirst, |archive, block| {
         more = Instant::now() > deadline;
         if more {
@@ -62,18 +100,9 @@ pub(super) fn find(mut archive: Archive, question: &Question, scope: &Scope, dea
         }
         // Newest first, so that a payload is seldom copied only to be replaced.
         for (time, it, payload) in found.into_iter().rev() {
-            if last.get(&(time >> doublings)).is_none_or(|known| known.mark < it.mark) {
-                let payload = Payload::start_of(payload, LONGEST_PAYLOAD);
-                last.insert(time >> doublings, Value { mark: it.mark, time, bytes: it.payload_bytes, payload });
-            }
-            while last.len() > question.limit {
-                doublings += 1;
-                for (stretch, value) in std::mem::take(&mut last) {
-                    last.insert(stretch >> 1, value);
-                }
-            }
+            stretches.offer(time, it.mark.number(), it.payload_bytes, || Payload::start_of(payload, LONGEST_PAYLOAD));
         }
         ControlFlow::Continue(())
     });
-    Values { values: last.into_values().collect(), more }
+    Values { values: stretches.last.into_values().collect(), more }
 }

@@ -25,7 +25,8 @@ pub(crate) struct Note<'a> {
 
 /// Names a message that is recorded or traced. Marks rise with the time of receipt, across shards and restarts.
 ///
-/// From the top: a tick, a bit that says whether the history has the message, and the shard in eight bits.
+/// From the top: a tick, a bit that says whether the history has the message, and eight bits that tell it from the
+/// marks of other shards and nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Mark(pub NonZeroU64);
 
@@ -104,8 +105,8 @@ impl Mark {
 
     /// `tick` is above 0.
     #[inline]
-    pub(crate) fn new(tick: u64, is_recorded: bool, shard: u8) -> Option<Self> {
-        Self::from_number(tick << 9 | if is_recorded { Self::RECORDED } else { 0 } | u64::from(shard))
+    pub(crate) fn new(tick: u64, is_recorded: bool, lane: u8) -> Option<Self> {
+        Self::from_number(tick << 9 | if is_recorded { Self::RECORDED } else { 0 } | u64::from(lane))
     }
 
     #[inline]
@@ -133,8 +134,8 @@ impl Mark {
         self.number() & Self::RECORDED != 0
     }
 
-    pub(crate) fn shard(self) -> usize {
-        (self.number() & 0xFF) as usize
+    pub(crate) fn lane(self) -> u8 {
+        self.number() as u8
     }
 }
 
@@ -142,6 +143,13 @@ impl Mark {
 impl serde::Serialize for Mark {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("{:x}", self.0))
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Mark {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let number = u64::from_str_radix(&String::deserialize(deserializer)?, 16).ok();
+        number.and_then(Self::from_number).ok_or_else(|| serde::de::Error::custom("it is not a mark"))
     }
 }
 

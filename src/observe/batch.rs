@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ahash::RandomState;
 use hashbrown::HashTable;
+use serde::{Deserialize, Serialize};
 
 use super::event::Event;
 use super::record::{Arrival, MessageRecord, Record, Step, Who};
@@ -28,7 +29,7 @@ impl Section {
 }
 
 /// The lowest and the highest of some numbers. With none, the first is above the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Span {
     pub first: u64,
     pub last: u64,

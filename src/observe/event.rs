@@ -28,6 +28,9 @@ pub(crate) struct Event {
     pub until: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub messages: Option<u64>,
+    /// Only in a cluster's answer: the node that recorded it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,8 +51,8 @@ pub(crate) enum EventKind {
 
 impl Event {
     pub(crate) fn new(time: u64, event: EventKind) -> Self {
-        let (client_id, user, address, listener, filter, reason, resumed, until, messages) = Default::default();
-        Self { time, event, client_id, user, address, listener, filter, reason, resumed, until, messages }
+        let (client_id, user, address, listener, filter, reason, resumed, until, messages, node) = Default::default();
+        Self { time, event, client_id, user, address, listener, filter, reason, resumed, until, messages, node }
     }
 
     /// A time of which some records are missing.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use ahash::RandomState;
 use hashbrown::HashTable;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::packets::shortened;
 use super::payload::Payload;
@@ -39,7 +39,7 @@ pub(crate) struct LiveSample {
 }
 
 /// A topic's last message, in the words of the HTTP API.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct LiveTopic {
     pub topic: Box<str>,
     /// An estimate if the share is below 1.

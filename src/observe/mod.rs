@@ -11,6 +11,8 @@ mod record;
 
 mod batch;
 
+mod lanes;
+
 mod past;
 
 mod tap;
@@ -27,11 +29,12 @@ mod observer;
 
 pub(crate) use batch::{Batch, Section, Span, entries};
 pub(crate) use event::{Event, EventKind};
+pub(crate) use lanes::Lanes;
 pub(crate) use live::{LiveInterest, LiveSample, LiveTopic};
 pub(crate) use observer::Observer;
 pub(crate) use packets::Direction;
-pub(crate) use past::{Chunk, Past, Recall, Recalled};
+pub(crate) use past::{Chunk, Cuts, Past, Recall, Recalled, Wanted};
 pub(crate) use payload::Payload;
-pub(crate) use record::{AWAY, Arrival, MessageRecord, REFUSED_BY_REMOTE, Record, Records, Step, Who};
+pub(crate) use record::{AWAY, Arrival, Fate, MessageRecord, REFUSED_BY_REMOTE, Record, Records, Step, Who};
 pub(crate) use tap::{Offered, Tap};
 pub(crate) use watch::{Interest, Watcher};

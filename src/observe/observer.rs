@@ -104,7 +104,7 @@ impl Recording {
 impl Observer {
     /// With a `tap`, the history is on.
     pub(crate) fn new(peer: u16, tap: Option<Arc<Tap>>, hasher: &RandomState) -> Self {
-        let last_tick = tap.as_ref().map_or(0, |tap| tap.first_tick);
+        let last_tick = tap.as_ref().map_or(0, |tap| tap.last_tick);
         let recording = tap.map(|tap| {
             let (hasher, others) = (hasher.clone(), HashMap::with_hasher(hasher.clone()));
             Recording { tap, hasher, current: None, others, other_bytes: 0, due: NEVER, gap: None }
@@ -185,6 +185,13 @@ impl Observer {
         self.flush();
     }
 
+    /// The same for the past that another node asks for, which ends at `tick`. Returns the last tick.
+    pub(crate) fn pass_tick(&mut self, tick: u64) -> u64 {
+        self.last_tick = self.last_tick.max(tick);
+        self.flush();
+        self.last_tick
+    }
+
     /// The mark for a message that has just come, if anyone will want to know what becomes of it.
     #[inline]
     pub(crate) fn mark(&mut self, settings: &History, steady: Duration, from: Who<'_>, topic: &str) -> Option<Mark> {
@@ -196,9 +203,12 @@ impl Observer {
             return None;
         }
         let micros = steady.as_secs() * 1_000_000 + u64::from(steady.subsec_micros());
-        let first_tick = self.recording.as_ref().map_or(0, |it| it.tap.first_tick);
-        self.last_tick = (self.last_tick + 1).max(first_tick + micros * Mark::TICKS_PER_MICROSECOND);
-        Mark::new(self.last_tick, recording.is_some(), self.shard)
+        let tap = self.recording.as_ref().map(|it| &it.tap);
+        let by_clock = tap.map_or(0, |tap| tap.first_tick) + micros * Mark::TICKS_PER_MICROSECOND;
+        let least = by_clock.max(self.last_tick + 1);
+        let (tick, lane) = tap.map_or((least, self.shard), |tap| tap.lanes.place(self.shard, least));
+        self.last_tick = tick;
+        Mark::new(tick, recording.is_some(), lane)
     }
 
     #[inline(always)]

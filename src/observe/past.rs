@@ -6,15 +6,23 @@
 //!
 //! Some of that also arrives live meanwhile. It is left to the past, which has it in order, unless an older subscription
 //! is owed it: then the past passes over it.
+//!
+//! Other nodes of a cluster send nothing back behind their messages, so for them this node draws a *line*: one tick, up
+//! to which their messages are the past. Until then, all that comes from them is left to the past. The line is drawn
+//! above all of that, and above each node's last tick at a time when the filter was known everywhere. A node is then
+//! asked for what lies before the line, and first moves its own ticks beyond it.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::Thread;
 
 use crossbeam_queue::ArrayQueue;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
+use super::lanes::Lanes;
 use crate::limit::Count;
 use crate::message::{Content, Mark, Message};
 use crate::realm::Realm;
@@ -22,22 +30,82 @@ use crate::topic::matches;
 
 pub(crate) struct Past {
     pub realm: Arc<Realm>,
-    pub pattern: Box<str>,
-    pub since: u64,
-    /// The subscriber's client id, if it has asked for No Local.
-    pub not_from: Option<Box<str>>,
-    /// Each shard's last tick, once it has made its cut.
-    cuts: Box<[AtomicU64]>,
-    uncut: AtomicUsize,
+    pub wanted: Wanted,
+    pub cuts: Cuts,
+    line: Mutex<Line>,
     is_wanted: AtomicBool,
     ready: ArrayQueue<Chunk>,
-    reader: Option<Thread>,
+    supplier: Supplier,
     /// It counts among these.
     all: Arc<Count>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Wanted {
+    pub pattern: Box<str>,
+    pub since: u64,
+    /// The subscriber's client id, if it has asked for No Local.
+    pub not_from: Option<Box<str>>,
+    /// The id of a realm that was made over HTTP, for a node that has no directory of those.
+    pub managed_id: Option<u64>,
+}
+
+/// Where this node's own part of a past ends.
+pub(crate) struct Cuts {
+    /// Each shard's last tick, once it has made its cut.
+    ticks: Box<[AtomicU64]>,
+    awaited: AtomicUsize,
+    /// For any other shard. One that is gone since a restart took all its messages before any cut.
+    otherwise: u64,
+    lanes: Lanes,
+}
+
+impl Cuts {
+    pub(super) fn awaited(shards: usize, lanes: Lanes) -> Self {
+        let ticks = (0..shards).map(|_| AtomicU64::new(u64::MAX)).collect();
+        Self { ticks, awaited: shards.into(), otherwise: u64::MAX, lanes }
+    }
+
+    /// At another node's line.
+    pub(crate) fn at(tick: u64) -> Self {
+        Self { otherwise: tick, ..Self::awaited(0, Lanes::default()) }
+    }
+
+    /// Once they are all back.
+    pub(crate) fn copy(&self) -> Self {
+        let ticks = self.ticks.iter().map(|tick| tick.load(SeqCst).into()).collect();
+        Self { ticks, awaited: 0.into(), otherwise: self.otherwise, lanes: self.lanes.clone() }
+    }
+
+    fn are_back(&self) -> bool {
+        self.awaited.load(SeqCst) == 0
+    }
+
+    /// For a mark that was made on this node.
+    pub(crate) fn come_after(&self, mark: Mark) -> bool {
+        mark.tick() <= self.ticks.get(self.lanes.shard_of(mark)).map_or(self.otherwise, |cut| cut.load(SeqCst))
+    }
+}
+
+/// Where the other nodes' parts end.
+#[derive(Default)]
+struct Line {
+    is_drawn: bool,
+    /// Until it is drawn, these two are of what has been left to the past. Each node has the bit of its number.
+    tick: u64,
+    nodes: u64,
+}
+
+/// Who is woken to give the next chunk.
+pub(super) enum Supplier {
+    /// The simulation has no thread for that.
+    Reader(Option<Thread>),
+    Task(Arc<Notify>),
+}
+
 pub(crate) enum Recalled {
-    Message(Mark, Message),
+    /// With its time and its mark.
+    Message((u64, Mark), Message),
     /// The JSON of a notice about a gap.
     Notice(String),
 }
@@ -50,38 +118,59 @@ pub(crate) struct Chunk {
 
 impl Past {
     /// It has been counted in `all`.
-    pub(super) fn new(
-        (realm, pattern): (Arc<Realm>, &str),
-        (since, not_from): (u64, Option<&str>),
-        shards: usize,
-        (reader, all): (Option<Thread>, Arc<Count>),
-    ) -> Self {
-        Self {
-            realm,
-            pattern: pattern.into(),
-            since,
-            not_from: not_from.map(Box::from),
-            cuts: (0..shards).map(|_| AtomicU64::new(u64::MAX)).collect(),
-            uncut: AtomicUsize::new(shards),
-            is_wanted: AtomicBool::new(false),
-            ready: ArrayQueue::new(1),
-            reader,
-            all,
-        }
+    pub(super) fn new(realm: Arc<Realm>, wanted: Wanted, cuts: Cuts, supplier: Supplier, all: Arc<Count>) -> Self {
+        let (line, is_wanted) = Default::default();
+        Self { realm, wanted, cuts, line, is_wanted, ready: ArrayQueue::new(1), supplier, all }
     }
 
     pub(super) fn cut(&self, shard: usize, last_tick: u64) {
-        self.cuts[shard].store(last_tick, SeqCst);
+        self.cuts.ticks[shard].store(last_tick, SeqCst);
     }
 
     /// A shard's cut is back at the subscription's peer.
     pub(crate) fn note_cut(&self) {
-        self.uncut.fetch_sub(1, SeqCst);
+        self.cuts.awaited.fetch_sub(1, SeqCst);
     }
 
-    /// A shard that is gone since a restart took all its messages before any cut.
-    pub(crate) fn is_before_cut(&self, mark: Mark) -> bool {
-        self.cuts.get(mark.shard()).is_none_or(|cut| mark.tick() <= cut.load(SeqCst))
+    /// It is held for a few instructions, and only the drawing of the line can meet the subscription's peer there.
+    fn line(&self) -> MutexGuard<'_, Line> {
+        self.line.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether a recorded message that has arrived live belongs to the past.
+    fn will_have(&self, mark: Mark) -> bool {
+        let Some(node) = self.cuts.lanes.other_node_of(mark) else {
+            return !self.cuts.are_back() && self.cuts.come_after(mark);
+        };
+        let mut line = self.line();
+        if !line.is_drawn {
+            (line.tick, line.nodes) = (line.tick.max(mark.tick()), line.nodes | 1 << node);
+        }
+        mark.tick() <= line.tick && line.nodes & 1 << node != 0
+    }
+
+    /// Takes the number and the last tick of each node that will be asked for its part. Gives the line's tick, and
+    /// whether a message of some other node has been left to the past.
+    pub(crate) fn draw_line(&self, last_ticks: impl Iterator<Item = (u8, u64)>) -> (u64, bool) {
+        let mut line = self.line();
+        let heard_from = std::mem::take(&mut line.nodes);
+        for (node, tick) in last_ticks {
+            (line.tick, line.nodes) = (line.tick.max(tick), line.nodes | 1_u64.unbounded_shl(node.into()));
+        }
+        line.is_drawn = true;
+        (line.tick, heard_from & !line.nodes != 0)
+    }
+
+    /// For the task that supplies it: waits until a chunk is asked for. `None` once the subscription has gone.
+    pub(crate) async fn await_request(past: &Weak<Self>) -> Option<()> {
+        let asked = match &past.upgrade()?.supplier {
+            Supplier::Task(asked) => asked.clone(),
+            Supplier::Reader(_) => return None,
+        };
+        while !past.upgrade()?.take_request() {
+            asked.notified().await;
+        }
+        Some(())
     }
 
     /// Whether the subscription's peer has asked for a chunk. With `true`, [`Self::give`] has to follow.
@@ -98,6 +187,9 @@ impl Past {
 impl Drop for Past {
     fn drop(&mut self) {
         self.all.sub(1);
+        if let Supplier::Task(asked) = &self.supplier {
+            asked.notify_one();
+        }
     }
 }
 
@@ -120,10 +212,9 @@ impl Recall {
     /// For a live message that is about to be queued: whether it is left to the past instead. `is_sole` says whether
     /// only one of the session's subscriptions matches.
     pub(crate) fn takes_over(&mut self, content: &Content<'_>, is_sole: impl FnOnce() -> bool) -> bool {
-        let is_past =
-            |mark: &Mark| mark.is_recorded() && self.past.uncut.load(SeqCst) > 0 && self.past.is_before_cut(*mark);
+        let is_past = |mark: &Mark| mark.is_recorded() && self.past.will_have(*mark);
         let Some(mark) = Mark::of(content.properties).filter(is_past) else { return false };
-        let takes_over = self.is_new && matches(&self.past.pattern, content.topic) && is_sole();
+        let takes_over = self.is_new && matches(&self.past.wanted.pattern, content.topic) && is_sole();
         self.live.extend((!takes_over).then_some(mark));
         takes_over
     }
@@ -136,9 +227,9 @@ impl Recall {
     pub(crate) fn next(&mut self) -> Option<Recalled> {
         loop {
             match self.items.next() {
-                Some(Recalled::Message(mark, _)) if self.live.contains(&mark) => {}
+                Some(Recalled::Message((_, mark), _)) if self.live.contains(&mark) => {}
                 Some(item) => return Some(item),
-                None if self.is_last || self.past.uncut.load(SeqCst) > 0 => return None,
+                None if self.is_last || !self.past.cuts.are_back() => return None,
                 None if self.has_asked => {
                     let Chunk { items, is_last } = self.past.ready.pop()?;
                     (self.items, self.is_last, self.has_asked) = (items.into_iter(), is_last, false);
@@ -146,8 +237,10 @@ impl Recall {
                 None => {
                     (self.items, self.has_asked) = (Default::default(), true);
                     self.past.is_wanted.store(true, SeqCst);
-                    if let Some(reader) = &self.past.reader {
-                        reader.unpark();
+                    match &self.past.supplier {
+                        Supplier::Reader(Some(reader)) => reader.unpark(),
+                        Supplier::Reader(None) => {}
+                        Supplier::Task(asked) => asked.notify_one(),
                     }
                 }
             }
@@ -157,6 +250,6 @@ impl Recall {
 
 impl std::fmt::Debug for Recall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Recall({} since {})", self.past.pattern, self.past.since)
+        write!(f, "Recall({} since {})", self.past.wanted.pattern, self.past.wanted.since)
     }
 }

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::message::{ClientKey, GroupName, Mark};
 use crate::packet::QoS;
 use crate::realm::Realm;
@@ -41,12 +43,21 @@ pub(crate) enum Arrival<Text> {
     Refused(Text),
 }
 
+/// The same in the words of the HTTP API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fate {
+    Routed,
+    NoSubscriber,
+    Refused,
+}
+
 impl<Text> Arrival<Text> {
-    pub(crate) fn name(&self) -> &'static str {
+    pub(crate) fn fate(&self) -> Fate {
         match self {
-            Self::Routed => "routed",
-            Self::NoSubscriber => "no_subscriber",
-            Self::Refused(_) => "refused",
+            Self::Routed => Fate::Routed,
+            Self::NoSubscriber => Fate::NoSubscriber,
+            Self::Refused(_) => Fate::Refused,
         }
     }
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::event::Event;
 use super::packets::{Direction, details, shortened};
 use super::payload::Payload;
-use super::record::{Arrival, Step, Who};
+use super::record::{Arrival, Fate, Step, Who};
 use crate::message::{ClientKey, Content, DropReason, Lost, Mark};
 use crate::packet::{Packet, ReasonCode};
 use crate::realm::Realm;
@@ -74,7 +74,7 @@ enum More {
         qos: u8,
         retain: bool,
         bytes: usize,
-        fate: &'static str,
+        fate: Fate,
         #[serde(flatten)]
         payload: Option<Payload>,
     },
@@ -169,7 +169,7 @@ impl Watch {
             let payload = payloads.then(|| Payload::start_of(content.payload, LONGEST_PAYLOAD));
             Line::Traffic(Traffic {
                 reason: if let Arrival::Refused(reason) = arrival { Some(reason.into()) } else { None },
-                more: Some(More::Message { qos, retain, bytes, fate: arrival.name(), payload }),
+                more: Some(More::Message { qos, retain, bytes, fate: arrival.fate(), payload }),
                 ..traffic(time, "received", from, message, Some(content.topic))
             })
         });
@@ -205,7 +205,7 @@ impl Watch {
         let is_shown = self.show(|| {
             let more = shown.map(|it| {
                 let (bytes, payload) = (it.payload.len(), Some(Payload::start_of(it.payload, LONGEST_PAYLOAD)));
-                More::Message { qos: it.qos as u8, retain: it.retain, bytes, fate: "routed", payload }
+                More::Message { qos: it.qos as u8, retain: it.retain, bytes, fate: Fate::Routed, payload }
             });
             Line::Traffic(Traffic { reason: reason.map(String::from), more, ..traffic(time, event, to, mark, topic) })
         });

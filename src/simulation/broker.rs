@@ -40,7 +40,12 @@ impl Broker {
         let realms = [0, 1, 2].map(|index| all_realms.restore(RealmId(index as u64), REALMS[index], None));
         let opened =
             config.startup.persistence.enabled.then(|| open_disk(disk, &all_realms, now).expect("the store opens"));
-        let open = || (Recorder::open(config, all_realms.clone(), now).expect("the history opens"), Replays::default());
+        let open = || {
+            (
+                Recorder::open(config, all_realms.clone(), Default::default(), now).expect("the history opens"),
+                Replays::default(),
+            )
+        };
         let history = config.startup.history.enabled.then(open);
         let tap = history.as_ref().map(|(recorder, _)| recorder.tap.clone());
         let Peers { topology, shared_counters, shards, store } =

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::admin::table::{count, name, one_line, table, timestamp};
+use crate::admin::table::{count, name, one_line, optional_name, table_without, timestamp, unless_in_cluster};
 
 #[derive(Deserialize)]
 pub(super) struct Bridges {
@@ -14,6 +14,7 @@ struct Bridge {
     name: String,
     kind: String,
     url: String,
+    node: Option<String>,
     up: bool,
     queued_messages: u64,
     sent: u64,
@@ -34,12 +35,14 @@ pub(super) fn render(Bridges { bridges }: Bridges) -> String {
         let [backlog, sent, received, refused, dropped] =
             [it.queued_messages, it.sent, it.received, it.refused, it.dropped].map(count);
         let state = if it.up { "up" } else { "down" }.into();
-        [name(&it.name), it.kind.clone(), state, backlog, sent, received, refused, dropped, it.url.clone()]
+        let node = optional_name(it.node.as_deref());
+        [name(&it.name), it.kind.clone(), node, state, backlog, sent, received, refused, dropped, it.url.clone()]
     };
     let error = |it: &Bridge| {
         let LastError { at, reason } = it.last_error.as_ref()?;
         Some(format!("\nlast error of {}, {}:\n  {}\n", name(&it.name), timestamp(*at), one_line(reason)))
     };
-    let headings = ["NAME", "KIND", "STATE", "BACKLOG", "SENT", "RECEIVED", "REFUSED", "DROPPED", "URL"];
-    table(headings, bridges.iter().map(row)) + &String::from_iter(bridges.iter().filter_map(error))
+    let headings = ["NAME", "KIND", "NODE", "STATE", "BACKLOG", "SENT", "RECEIVED", "REFUSED", "DROPPED", "URL"];
+    let hidden = unless_in_cluster(bridges.iter().map(|it| &it.node));
+    table_without(&hidden, headings, bridges.iter().map(row)) + &String::from_iter(bridges.iter().filter_map(error))
 }

@@ -5,7 +5,8 @@ use serde::Deserialize;
 
 use crate::admin::api::{Api, target};
 use crate::admin::table::{
-    count, is_built_in_listener, key_values, name, optional_name, short_duration, size, table, timestamp,
+    count, is_built_in_listener, key_values, name, optional_name, short_duration, size, table, table_without,
+    timestamp, unless_in_cluster,
 };
 use crate::shared::failure::Failure;
 
@@ -49,6 +50,9 @@ struct Client {
     realm: Option<String>,
     user: Option<String>,
     state: String,
+    /// In a cluster, where its socket is and where its session is.
+    node: Option<String>,
+    session_node: Option<String>,
     address: Option<String>,
     listener: Option<String>,
     policy: Option<String>,
@@ -118,17 +122,16 @@ pub(super) fn list(api: &Api, selection: &Selection) -> Result<(), Failure> {
             figure(client.queued_messages),
             figure(client.dropped),
             optional_name(client.listener.as_deref()),
+            optional_name(client.node.as_deref()),
         ]
     };
     api.show_list("clients", clients, |clients: Vec<Client>| {
         let headings =
-            ["CLIENT", "REALM", "USER", "STATE", "ADDRESS", "SUBSCRIPTIONS", "QUEUED", "DROPPED", "LISTENER"];
+            ["CLIENT", "REALM", "USER", "STATE", "ADDRESS", "SUBSCRIPTIONS", "QUEUED", "DROPPED", "LISTENER", "NODE"];
         let is_built_in = |it: &Client| it.listener.as_deref().is_none_or(is_built_in_listener);
-        if !clients.iter().all(is_built_in) {
-            return table(headings, clients.into_iter().map(row));
-        }
-        let ([headings @ .., _], shorter) = (headings, |[cells @ .., _]: [String; 9]| cells);
-        table(headings, clients.into_iter().map(row).map(shorter))
+        let mut hidden = unless_in_cluster(clients.iter().map(|it| &it.session_node));
+        hidden.extend(clients.iter().all(is_built_in).then_some("LISTENER"));
+        table_without(&hidden, headings, clients.into_iter().map(row))
     })
 }
 
@@ -157,6 +160,7 @@ fn render(client: Client) -> String {
         ("user", client.realm.map(|_| client.user.as_deref().map_or_else(|| "(anonymous)".into(), name))),
         ("state", Some(client.state)),
         ("address", client.address),
+        ("node", client.node.as_deref().map(name)),
         ("listener", client.listener.as_deref().map(name)),
         ("policy", client.policy.as_deref().map(name)),
         ("mount point", client.mount_point.as_deref().map(name)),
@@ -171,6 +175,7 @@ fn render(client: Client) -> String {
         ),
         ("session", session),
         ("will", client.will_topic.as_deref().map(name)),
+        ("session node", client.session_node.as_deref().map(name)),
         ("shard", client.shard.map(count)),
         ("queued", queue.map(|(messages, bytes)| format!("{} ({})", count(messages), size(bytes)))),
         ("in flight", client.in_flight.map(count)),

@@ -4,6 +4,7 @@ mod backup;
 mod bridges;
 mod clients;
 mod drain;
+mod nodes;
 mod realms;
 mod reload;
 mod status;
@@ -29,6 +30,7 @@ Examples:
   rusquitto ctl trace --client plug-7       Follow its packets and messages
   rusquitto ctl topics 'home/#'             The retained messages there, with their age and publisher
   rusquitto ctl groups                      The shared groups, and what waits for each
+  rusquitto ctl nodes                       The nodes of its cluster, and how each is
   rusquitto ctl realm create demo --ttl 2h  Make a tenant that ends by itself
   rusquitto ctl reload --dry-run            Whom the files on disk would disconnect or cut off
   rusquitto ctl drain --over 2m             Stop being ready, and move the clients away
@@ -80,6 +82,11 @@ enum Action {
         after_help = "Examples:\n  rusquitto ctl bridges\n  rusquitto ctl bridges --json | jq .bridges[].queued_messages"
     )]
     Bridges,
+    /// List the nodes of the cluster, and those that have gone
+    ///
+    /// Any node answers the other commands for the whole cluster, except drain, and warns of a node that is silent.
+    #[command(after_help = "Examples:\n  rusquitto ctl nodes\n  rusquitto ctl nodes --json | jq .nodes[].name")]
+    Nodes,
     /// List the realms in use
     #[command(after_help = "Examples:\n  rusquitto ctl realms")]
     Realms,
@@ -119,6 +126,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         Action::Topics(args) => topics::run(&api, args),
         Action::Groups { realm } => super::groups::list(&api, realm.as_deref()),
         Action::Bridges => api.show(("GET", "/api/bridges", ""), bridges::render),
+        Action::Nodes => api.show(("GET", "/api/nodes", ""), nodes::render),
         Action::Realms => realms::list(&api),
         Action::Realm(action) => realms::run(&api, action),
         Action::Reload { dry_run: false } => api.show(("POST", "/api/reload", ""), reload::render),

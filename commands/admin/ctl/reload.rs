@@ -6,6 +6,9 @@ use crate::admin::table::{count, name, one_line, optional_name, table};
 
 #[derive(Deserialize)]
 pub(super) struct Reloaded {
+    /// In a cluster, those that have reloaded.
+    #[serde(default)]
+    nodes: Vec<String>,
     needs_restart: Vec<String>,
 }
 
@@ -44,9 +47,11 @@ struct Silenced {
 }
 
 pub(super) fn render(reply: Reloaded) -> String {
+    let nodes = Vec::from_iter(reply.nodes.iter().map(|node| name(node))).join(", ");
+    let done = if nodes.is_empty() { "reloaded".into() } else { format!("reloaded on {nodes}") };
     match reply.needs_restart.join(", ") {
-        keys if keys.is_empty() => "reloaded\n".into(),
-        keys => format!("reloaded; these changes need a restart: {}\n", one_line(&keys)),
+        keys if keys.is_empty() => format!("{done}\n"),
+        keys => format!("{done}; these changes need a restart: {}\n", one_line(&keys)),
     }
 }
 

@@ -12,6 +12,10 @@ pub(super) struct Status {
     pid: u32,
     uptime_seconds: u64,
     io: String,
+    /// In a cluster: the node that was asked, and those that the totals are of.
+    node: Option<String>,
+    #[serde(default)]
+    counted_nodes: Vec<String>,
     clients: Clients,
     subscriptions: u64,
     received: Amount,
@@ -89,9 +93,16 @@ struct Shard {
 pub(super) fn render(status: Status) -> String {
     let Status { version, pid, io, clients, .. } = &status;
     let draining = if status.draining { ", draining" } else { "" };
+    let node = status.node.as_deref().map(name);
+    let counted = Vec::from_iter(status.counted_nodes.iter().map(|node| name(node))).join(", ");
+    let own = [
+        ("node", node.clone()),
+        ("broker", Some(format!("rusquitto {version}, process {pid}, on {io}{draining}"))),
+        ("uptime", Some(short_duration(status.uptime_seconds))),
+        ("totals of", node.as_ref().map(|_| counted)),
+    ];
+    let only_here = node.map(|node| format!("On {node} alone:\n")).unwrap_or_default();
     let summary = [
-        ("broker", format!("rusquitto {version}, process {pid}, on {io}{draining}")),
-        ("uptime", short_duration(status.uptime_seconds)),
         ("clients", format!("{} connected, {} offline", count(clients.connected), count(clients.offline))),
         ("subscriptions", count(status.subscriptions)),
         ("received", amount(&status.received)),
@@ -113,11 +124,11 @@ pub(super) fn render(status: Status) -> String {
     };
     let headings = ["SHARD", "CONNECTIONS", "SESSIONS", "SUBSCRIPTIONS", "DELAY"];
     key_values(
-        summary
-            .map(|(label, value)| (label, Some(value)))
-            .into_iter()
+        own.into_iter()
+            .chain(summary.map(|(label, value)| (label, Some(value))))
             .chain([("history", status.history.as_ref().map(history))]),
     ) + "\n"
+        + &only_here
         + &table(
             ["LISTENER", "ADDRESSES", "POLICY", "MOUNT POINT", "CONNECTIONS"],
             status.listeners.iter().map(listener),

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use console::style;
 use serde::Deserialize;
 
-use crate::admin::api::{Api, target};
+use crate::admin::api::{Api, target, warning_of};
 use crate::admin::moment::local;
 use crate::admin::table::{count, name, one_line, size};
 use crate::shared::failure::Failure;
@@ -43,6 +43,8 @@ pub(super) struct Args {
 struct Line {
     time: u64,
     event: String,
+    node: Option<String>,
+    silent_nodes: Vec<String>,
     realm: Option<String>,
     client_id: String,
     user: Option<String>,
@@ -91,7 +93,10 @@ impl Write for Printer {
         for json in lines.split_inclusive(|&byte| byte == b'\n').filter(|line| line.len() > 1) {
             let line: Line = serde_json::from_slice(json)?;
             match (line.event.as_str(), self.json) {
-                ("tracing", _) => writeln!(io::stderr(), "{}", style("tracing; Ctrl-C ends it").for_stderr().dim())?,
+                ("tracing", _) => {
+                    let note = style("tracing; Ctrl-C ends it").for_stderr().dim();
+                    writeln!(io::stderr(), "{}{note}", warning_of(&line.silent_nodes))?;
+                }
                 (_, true) => text.extend_from_slice(json),
                 (_, false) => writeln!(text, "{} {}", style(local(line.time, "%T%.3f")).dim(), self.tell(line))?,
             }
@@ -113,7 +118,10 @@ impl Printer {
         let origin = line.address.map(|address| format!(" from {address}")).unwrap_or_default()
             + &line.user.map(|user| format!(" as {}", name(&user))).unwrap_or_default();
         let filter = name(&line.filter.unwrap_or_default());
+        let node = line.node.map(|node| format!("[{}] ", name(&node))).unwrap_or_default();
         let words = match line.event.as_str() {
+            "node_silent" => "does not answer, so its lines are missing".into(),
+            "node_answers" => "answers again".into(),
             "skipped" => format!("skipped {} lines", count(line.count.unwrap_or(0))),
             "packet" => {
                 let details = if line.details.is_empty() { String::new() } else { format!(" ({})", line.details) };
@@ -135,7 +143,9 @@ impl Printer {
         };
         let reason = line.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
         let base64 = line.payload_base64.map(|text| format!(" base64:{text}"));
-        one_line(&(words + &reason + &line.payload.map(|text| format!(" {text:?}")).or(base64).unwrap_or_default()))
+        one_line(
+            &(node + &words + &reason + &line.payload.map(|text| format!(" {text:?}")).or(base64).unwrap_or_default()),
+        )
     }
 
     /// Names what a line is about.

@@ -31,14 +31,20 @@ pub(in crate::admin) fn read_timeout(config: &Config) -> Duration {
 
 /// Who is at the other end. Every request has it as an extension, in an `Arc`.
 pub(in crate::admin) struct Caller {
-    /// `None` on the local socket, where the user has been checked.
+    /// `None` on the local socket, where the user has been checked, and for a node.
     pub address: Option<SocketAddr>,
+    /// A node of the same cluster, which has checked whoever it asks for.
+    pub is_node: bool,
     is_admin: AtomicBool,
 }
 
 impl Caller {
     pub(super) fn new(address: Option<SocketAddr>) -> Self {
-        Self { address, is_admin: false.into() }
+        Self { address, is_node: false, is_admin: false.into() }
+    }
+
+    pub(in crate::admin) fn node() -> Self {
+        Self { is_node: true, ..Self::new(None) }
     }
 
     /// A connection that has shown `admin_token` is the last to be closed to make room.
@@ -54,7 +60,7 @@ impl Caller {
 /// What the connections of one listener share.
 #[derive(Clone)]
 pub(super) struct Endpoint {
-    /// `None` in a process that has no broker.
+    /// `None` where no setting applies: between nodes, and in a process that has no broker.
     pub hub: Option<Arc<Hub>>,
     pub router: Router,
     pub tls: bool,

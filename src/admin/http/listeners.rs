@@ -1,9 +1,11 @@
 //! The sockets that the API listens on, and how many connections each may have.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::Router;
@@ -14,12 +16,15 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::connection::{Caller, Endpoint};
 use super::stream::TimedStream;
 use crate::admin::local::{self, Users};
+use crate::cluster::{Pipe, Roster, Service};
 use crate::config::HttpListener;
 use crate::runtime::{ListenError, listen_all};
 use crate::server::Hub;
 
 /// For each listener, so that a crowd on TCP cannot keep `ctl` out.
 const MAX_CONNECTIONS: usize = 256;
+/// The other nodes have one for each request, and for each part of a replay.
+const MAX_NODE_CONNECTIONS: usize = 8192;
 const BACKLOG: u32 = 1024;
 /// Out of descriptors, `accept` fails at once and would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -78,7 +83,13 @@ pub(in crate::admin) async fn serve_without_broker(listener: std::net::TcpListen
     Ok(())
 }
 
+/// Answers the other nodes of the cluster, for ever.
+pub(in crate::admin) async fn serve_nodes(roster: Arc<Roster>, router: Router) {
+    Listener::Nodes(roster).run(Endpoint { hub: None, router, tls: false }).await;
+}
+
 enum Listener {
+    Nodes(Arc<Roster>),
     Tcp(TcpListener),
     Local(UnixListener),
 }
@@ -87,6 +98,7 @@ impl Listener {
     async fn run(self, endpoint: Endpoint) {
         let mut open = VecDeque::<(AbortHandle, Arc<Caller>)>::new();
         let mut tasks = JoinSet::new();
+        let most = if matches!(self, Self::Nodes(_)) { MAX_NODE_CONNECTIONS } else { MAX_CONNECTIONS };
         loop {
             // An aborted task keeps its socket until the scheduler has come round to it.
             tokio::task::yield_now().await;
@@ -101,7 +113,7 @@ impl Listener {
             };
             while tasks.try_join_next().is_some() {}
             open.retain(|(task, _)| !task.is_finished());
-            if open.len() == MAX_CONNECTIONS {
+            if open.len() == most {
                 // Refusing the newcomer instead would let idle connections shut out a health check.
                 let oldest = open.iter().position(|(_, caller)| !caller.is_admin()).unwrap_or(0);
                 open[oldest].0.abort();
@@ -114,6 +126,11 @@ impl Listener {
     /// `None` for a local user who may not operate the broker.
     async fn accept(&self) -> io::Result<Option<(TimedStream, Caller)>> {
         match self {
+            Self::Nodes(roster) => {
+                let accept = |waker: &_| Pipe::accept(&roster.exchange, Service::Api, waker);
+                let (pipe, ..) = poll_fn(|cx| accept(cx.waker()).map_or(Poll::Pending, Poll::Ready)).await;
+                Ok(Some((TimedStream::without_limit(pipe), Caller::node())))
+            }
             Self::Tcp(listener) => {
                 let (socket, address) = listener.accept().await?;
                 Ok(Some((TimedStream::new(socket), Caller::new(Some(address)))))

@@ -8,4 +8,4 @@ mod stream;
 
 pub(super) use connection::{Caller, MAX_READ_TIMEOUT, read_timeout};
 pub(crate) use listeners::Listeners;
-pub(super) use listeners::serve_without_broker;
+pub(super) use listeners::{serve_nodes, serve_without_broker};

@@ -46,8 +46,8 @@ fn json(status: StatusCode, body: impl Serialize) -> Response {
 /// A request that was not carried out. The message gives the cause and the remedy.
 #[derive(Debug)]
 pub(in crate::admin) struct Refusal {
-    status: StatusCode,
-    message: String,
+    pub status: StatusCode,
+    pub message: String,
     header: Option<(HeaderName, &'static str)>,
     retry_after: Option<u32>,
 }

@@ -77,6 +77,15 @@ impl Query {
         Ok(query)
     }
 
+    /// Its `limit` and its `after`, and the other parameters as they were written.
+    pub(in crate::admin) fn of_paging(uri: &Uri) -> Answer<(Self, Vec<&str>)> {
+        let pairs = uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+        let is_paging = |pair: &&str| matches!(pair.split('=').next(), Some("limit" | "after"));
+        let (paging, others): (Vec<_>, _) = pairs.partition(is_paging);
+        let paging = format!("/?{}", paging.join("&")).parse().map_err(Refusal::bad_request)?;
+        Ok((Self::of(&paging, &["limit", "after"])?, others))
+    }
+
     pub(in crate::admin) fn text(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
     }

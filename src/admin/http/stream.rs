@@ -23,11 +23,17 @@ pub(super) struct TimedStream {
     socket: Box<dyn Stream>,
     /// Runs while a write waits.
     stalled: Option<Pin<Box<Sleep>>>,
+    is_timed: bool,
 }
 
 impl TimedStream {
     pub(super) fn new(socket: impl Stream + 'static) -> Self {
-        Self { socket: Box::new(socket), stalled: None }
+        Self { socket: Box::new(socket), stalled: None, is_timed: true }
+    }
+
+    /// For another node, which reads a replay at its subscriber's pace. The pipe ends when that node does.
+    pub(super) fn without_limit(pipe: impl Stream + 'static) -> Self {
+        Self { is_timed: false, ..Self::new(pipe) }
     }
 
     /// Closing with bytes unread sends a reset, which can destroy the reply that says why they were not wanted.
@@ -46,7 +52,7 @@ impl AsyncRead for TimedStream {
 impl AsyncWrite for TimedStream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write(cx, bytes);
-        if written.is_ready() {
+        if written.is_ready() || !self.is_timed {
             self.stalled = None;
             return written;
         }

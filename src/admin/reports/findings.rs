@@ -1,6 +1,6 @@
 //! What a dry run of a publish found, in words.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::packet::QoS;
@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 100;
 const MAX_QUOTED: usize = 5;
 
 /// In the order of listing: trouble first, since that is what was asked about.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Outcome {
     Denied,
@@ -27,7 +27,7 @@ enum Outcome {
     OtherRealm,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(in crate::admin) struct Subscriber {
     outcome: Outcome,
     client_id: Box<str>,
@@ -39,46 +39,44 @@ pub(in crate::admin) struct Subscriber {
     pub explanation: String,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(in crate::admin) struct NearMiss {
-    /// Typing mistakes are listed first, being a likelier cause than a filter that was meant for another level.
-    #[serde(skip)]
-    rank: u8,
     client_id: Box<str>,
     filter: String,
-    differences: Vec<&'static str>,
+    differences: Vec<String>,
     explanation: String,
 }
 
-pub(in crate::admin) struct Findings<'a> {
-    run: &'a DryRun,
-    config: &'a Config,
+#[derive(Default, Serialize, Deserialize)]
+pub(in crate::admin) struct Findings {
     pub subscribers: Vec<Subscriber>,
     pub subscriber_count: u64,
-    pub near_misses: Vec<NearMiss>,
+    /// Each behind its rank. Typing mistakes come first, being a likelier cause than a filter for another level.
+    pub near_misses: Vec<(u8, NearMiss)>,
     pub near_miss_count: u64,
     /// What the one client that was asked about subscribes to instead.
     pub unmatched: Option<String>,
     by_outcome: [u64; Outcome::OtherRealm as usize + 1],
 }
 
-impl<'a> Findings<'a> {
-    pub(in crate::admin) fn new(run: &'a DryRun, config: &'a Config) -> Self {
-        Self {
-            run,
-            config,
-            subscribers: Vec::new(),
-            subscriber_count: 0,
-            near_misses: Vec::new(),
-            near_miss_count: 0,
-            unmatched: None,
-            by_outcome: Default::default(),
+impl Findings {
+    /// Adds what another node has found.
+    pub(in crate::admin) fn join(&mut self, other: Self) {
+        self.subscribers.extend(other.subscribers);
+        self.subscriber_count += other.subscriber_count;
+        self.near_misses.extend(other.near_misses);
+        self.near_miss_count += other.near_miss_count;
+        self.unmatched = self.unmatched.take().or(other.unmatched);
+        for (total, more) in self.by_outcome.iter_mut().zip(other.by_outcome) {
+            *total += more;
         }
+        keep_first(&mut self.subscribers);
+        keep_first(&mut self.near_misses);
     }
 
-    pub(in crate::admin) fn add(&mut self, survey: Survey) {
+    pub(in crate::admin) fn add(&mut self, survey: Survey, run: &DryRun, config: &Config) {
         for recipient in survey.recipients {
-            let (outcome, explanation) = self.outcome_for(&recipient);
+            let (outcome, explanation) = Self::outcome_for(&recipient, config);
             let Recipient { client_id, realm, listener, mut filters, qos, .. } = recipient;
             filters.sort();
             self.subscribers.push(Subscriber {
@@ -94,27 +92,27 @@ impl<'a> Findings<'a> {
             self.subscriber_count += 1;
         }
         for (client_id, filters) in survey.others {
-            if self.run.to.is_some() {
+            if run.to.is_some() {
                 self.unmatched = Some(describe_filters(&filters));
             }
             for filter in filters {
-                self.compare(&client_id, filter);
+                self.compare(run, &client_id, filter);
             }
         }
         keep_first(&mut self.subscribers);
         keep_first(&mut self.near_misses);
     }
 
-    fn outcome_for(&self, recipient: &Recipient) -> (Outcome, String) {
+    fn outcome_for(recipient: &Recipient, config: &Config) -> (Outcome, String) {
         let Recipient { standing, qos, takes_turns, queue, realm, .. } = recipient;
         let (waiting, bytes) = (queue.queued_messages, queue.queued_bytes);
         let (section, limit) = match queue.stored {
-            Some(_) => ("persistence", self.config.persistence.max_queued_bytes_per_client),
-            None => ("limits", self.config.limits.max_queued_bytes_per_client),
+            Some(_) => ("persistence", config.persistence.max_queued_bytes_per_client),
+            None => ("limits", config.limits.max_queued_bytes_per_client),
         };
         // The message's size is not known, so it is taken to be like those that wait.
         let is_full = waiting > 0 && limit.is_some_and(|limit| bytes + bytes / waiting > limit);
-        let is_at_count = self.config.limits.max_queued_messages.is_some_and(|limit| waiting >= limit)
+        let is_at_count = config.limits.max_queued_messages.is_some_and(|limit| waiting >= limit)
             && (*qos > QoS::AtMostOnce || *standing == Standing::Offline);
         let at_limit = format!("its queue is at {section}.max_queued_bytes_per_client");
         let missed = |outcome, cause: &str| (outcome, format!("would not get it: {cause}"));
@@ -123,7 +121,7 @@ impl<'a> Findings<'a> {
             Standing::Denied => missed(Outcome::Denied, "its permissions do not let it read this topic"),
             Standing::OutsideMountPoint => missed(Outcome::Denied, "the topic is outside its listener's mount point"),
             Standing::NoLocal => missed(Outcome::NoLocal, "it is the publisher, and subscribed with No Local"),
-            Standing::Offline if *qos == QoS::AtMostOnce && !self.config.limits.queue_qos0_messages => {
+            Standing::Offline if *qos == QoS::AtMostOnce && !config.limits.queue_qos0_messages => {
                 missed(Outcome::Offline, "it is offline, and QoS 0 is not kept")
             }
             Standing::Offline if *takes_turns => {
@@ -146,18 +144,20 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn compare(&mut self, client_id: &str, filter: String) {
-        let Some(parts) = Filter::parse(&filter).ok().filter(|_| self.run.can_match()) else { return };
-        let misses = near_miss(parts.pattern, &self.run.topic);
+    fn compare(&mut self, run: &DryRun, client_id: &str, filter: String) {
+        let Some(parts) = Filter::parse(&filter).ok().filter(|_| run.can_match()) else { return };
+        let misses = near_miss(parts.pattern, &run.topic);
         let Some(&first) = misses.first() else { return };
         self.near_miss_count += 1;
-        self.near_misses.push(NearMiss {
-            rank: first as u8,
-            client_id: client_id.into(),
-            filter,
-            differences: misses.iter().map(|miss| miss.name()).collect(),
-            explanation: misses.iter().map(|miss| miss.explanation()).collect::<Vec<_>>().join("; "),
-        });
+        self.near_misses.push((
+            first as u8,
+            NearMiss {
+                client_id: client_id.into(),
+                filter,
+                differences: misses.iter().map(|miss| miss.name().into()).collect(),
+                explanation: misses.iter().map(|miss| miss.explanation()).collect::<Vec<_>>().join("; "),
+            },
+        ));
     }
 
     pub(in crate::admin) fn summary(&self) -> String {

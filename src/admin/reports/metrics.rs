@@ -10,6 +10,7 @@ use prometheus_client::registry::Registry;
 
 use super::totals::{ByReason, Totals};
 use crate::bridge::BridgeFacts;
+use crate::cluster::{Roster, boot_clock};
 use crate::history::HistoryStats;
 use crate::server::Hub;
 use crate::shard::{Figures, Histogram, Listener};
@@ -27,6 +28,9 @@ pub(in crate::admin) fn render(hub: &Hub, totals: &Totals, bridges: &[BridgeFact
     }
     if let Some(history) = &hub.history {
         metrics.describe_history(&history.stats());
+    }
+    if let Some(roster) = &hub.cluster {
+        metrics.describe_cluster(roster);
     }
     if !bridges.is_empty() {
         metrics.describe_bridges(bridges, has_backlogs);
@@ -164,6 +168,23 @@ impl Metrics {
             self.gauge("bridge_queued_messages", "Its backlog.", each(|it| it.queue.queued_messages));
             self.gauge("bridge_queued_bytes", "The size of that.", each(|it| it.queue.queued_bytes));
         }
+    }
+
+    fn describe_cluster(&mut self, roster: &Roster) {
+        let (now, traffic) = (boot_clock(), roster.exchange.traffic());
+        let members = Vec::from_iter(roster.nodes(now).into_iter().filter(|node| node.incarnation.is_some()));
+        self.gauge("cluster_members", "The cluster's members, as this node last saw them.", members.len() as u64);
+        let is_ready = roster.why_not_ready(now).is_none();
+        self.gauge("cluster_ready", "1 while this node is a member and not cut off.", u64::from(is_ready));
+        if let Some(age) = members.iter().find(|node| node.is_self).and_then(|node| node.silent_ms) {
+            let seconds = Samples::One(age as f64 / 1000.0);
+            self.gauge("cluster_lease_age_seconds", "Time since this node renewed its lease.", seconds);
+        }
+        let differing = members.iter().filter(|node| !node.differs_in.is_empty()).count() as u64;
+        self.gauge("cluster_differing_nodes", "Members whose settings differ from this node's.", differing);
+        self.counter("cluster_link_sent_bytes", "Bytes sent to other nodes.", traffic.bytes_sent);
+        self.counter("cluster_link_received_bytes", "Bytes received from other nodes.", traffic.bytes_received);
+        self.counter("cluster_link_resent_frames", "Frames that had to be sent again.", traffic.frames_resent);
     }
 
     fn describe_history(&mut self, history: &HistoryStats) {

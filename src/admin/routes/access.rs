@@ -2,17 +2,24 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::FromRequestParts;
-use hyper::header::{self, HeaderMap};
+use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::request::Parts;
+use serde::{Deserialize, Serialize};
 
 use super::api::Api;
 use crate::admin::http::Caller;
 use crate::admin::http::reply::{Answer, Refusal};
 use crate::admin::http::request::{READ_ONLY, check_origin};
 use crate::auth::TokenError;
+use crate::config::ManagementToken;
 use crate::realm::Authority;
+use crate::server::logging::safe_json;
+
+/// A node that passes a manager's request on says in this header whose it is. Nobody else is believed.
+pub(super) const SENDER: &str = "rusquitto-sender";
 
 /// The API, for a sender who has shown `admin_token` or came through the local socket.
 pub(super) struct Admin(pub Arc<Api>);
@@ -34,10 +41,41 @@ enum Need {
     Admin,
 }
 
+#[derive(Clone)]
 pub(super) struct Sender {
     pub authority: Authority,
     /// As far behind proxies as `limits.trust_proxy` allows. `None` on the local socket.
     pub address: Option<IpAddr>,
+}
+
+/// A [`Sender`] without its secret.
+#[derive(Serialize, Deserialize)]
+struct ForwardedSender {
+    address: Option<IpAddr>,
+    /// `None` for an admin.
+    manager: Option<(String, bool, Option<Duration>)>,
+}
+
+impl Sender {
+    pub(super) fn to_header(&self) -> HeaderValue {
+        let manager = match self.authority.clone() {
+            Authority::Admin => None,
+            Authority::Manager(ManagementToken { token: _, realm_prefix, ephemeral_only, max_ttl }) => {
+                Some((realm_prefix, ephemeral_only, max_ttl))
+            }
+        };
+        let json = safe_json(&ForwardedSender { address: self.address, manager });
+        HeaderValue::from_bytes(json.as_bytes()).expect("it has no control character")
+    }
+
+    fn from_header(header: &HeaderValue) -> Answer<Self> {
+        let ForwardedSender { address, manager } =
+            serde_json::from_slice(header.as_bytes()).map_err(Refusal::unavailable)?;
+        let authority = manager.map_or(Authority::Admin, |(realm_prefix, ephemeral_only, max_ttl)| {
+            Authority::Manager(ManagementToken { token: Default::default(), realm_prefix, ephemeral_only, max_ttl })
+        });
+        Ok(Self { authority, address })
+    }
 }
 
 impl FromRequestParts<Arc<Api>> for Admin {
@@ -77,6 +115,9 @@ impl Api {
     /// `None` for a sender who can only read, if that is all that is needed.
     fn identify(&self, head: &Parts, need: Need) -> Answer<Option<Sender>> {
         let caller: &Arc<Caller> = head.extensions.get().expect("a connection adds its caller to each request");
+        if let Some(header) = head.headers.get(SENDER).filter(|_| caller.is_node) {
+            return Sender::from_header(header).map(Some);
+        }
         let address = caller.address.map(|peer| self.client_address(peer.ip(), &head.headers));
         let authority = match address {
             Some(address) => self.check_token(&head.headers, address, need)?,

@@ -1,10 +1,11 @@
-//! The routes: which path and method leads where, and who may use it.
+//! The routes: which path and method leads where, who may use it, and which nodes of a cluster answer it.
 
 mod access;
 mod api;
 mod backup;
 mod bridges;
 mod clients;
+mod cluster;
 mod creations;
 mod drain;
 mod groups;
@@ -14,57 +15,97 @@ mod reload;
 mod status;
 mod why;
 
+use std::io;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::routing::{MethodRouter, any, delete, get, post};
+use axum::{Extension, Router};
 use hyper::{StatusCode, Uri, header};
 use serde_json::json;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 
 use super::dashboard;
 use super::http::reply::{Refusal, content, ok};
 use super::http::request::{Name, NoQuery};
+use super::http::{Listeners, serve_nodes};
+use super::members::Members;
 use crate::server::Hub;
 use access::{Admin, Manager, OwnOrigin, Reader};
 use api::Api;
+use cluster::{Reach, merge};
+
+/// Serves the API, to the other nodes of a cluster too, until the result is dropped.
+pub(crate) fn serve(hub: Arc<Hub>, listeners: &Listeners, runtime: &Handle) -> io::Result<JoinSet<()>> {
+    let api = Arc::new(Api::new(hub.clone()));
+    let Some(roster) = hub.cluster.clone() else { return listeners.serve(router().with_state(api), hub, runtime) };
+    let for_nodes = router().merge(cluster::node_routes()).with_state(api.clone());
+    let members = Members::new(roster.clone(), for_nodes.clone());
+    let for_operators = router().layer(Extension(members.clone())).with_state(api.clone());
+    let mut tasks = listeners.serve(for_operators, hub, runtime)?;
+    tasks.spawn_on(serve_nodes(roster, for_nodes), runtime);
+    tasks.spawn_on(cluster::join_replays(api, members), runtime);
+    Ok(tasks)
+}
 
 /// A handler's extractors run from left to right, and the first that refuses the request gives the reply.
-pub(crate) fn router(hub: Arc<Hub>) -> Router {
-    // These three ignore the query, because monitors add parameters of their own to get past caches.
+fn router() -> Router<Arc<Api>> {
+    // This node answers these. The first three ignore the query, because monitors add parameters of their own to get
+    // past caches.
     let health = async |api: State<Arc<Api>>| api.health().await;
     let readiness = async |api: State<Arc<Api>>| api.readiness().await;
     let metrics = async |api: State<Arc<Api>>| api.metrics().await;
-
-    let status = async |Reader(api, _), NoQuery| api.status().await;
-    let clients = async |Reader(api, _), uri: Uri| api.clients(&uri).await;
-    let client = async |Name(id), Reader(api, _), uri: Uri| api.client(&id, &uri).await;
-    let kick = async |Name(id), Admin(api), uri: Uri| api.kick(&id, &uri).await;
-    let groups = async |Reader(api, _), uri: Uri| api.groups(&uri).await;
-    let bridges = async |Reader(api, _), NoQuery| api.bridges().await;
-    let why = async |Reader(api, _), uri: Uri| api.why(&uri).await;
-    let history = async |Reader(api, _), uri: Uri| api.history(&uri).await;
-    let history_topics = async |Reader(api, _), uri: Uri| api.history_topics(&uri).await;
-    let topics = async |Reader(api, _), uri: Uri| api.topics(&uri, false).await;
-    let clear_topics = async |Admin(api), uri: Uri| api.topics(&uri, true).await;
-    let trace = async |Reader(api, _), uri: Uri| api.trace(&uri).await;
-    let values = async |OwnOrigin, Reader(api, _), uri: Uri| api.history_values(&uri).await;
-    let tree = async |OwnOrigin, Reader(api, _), uri: Uri| api.tree(&uri).await;
-    let live = async |OwnOrigin, Reader(api, _), uri: Uri| api.live(&uri).await;
-    let publish = async |OwnOrigin, Admin(api), NoQuery, body: Body| api.publish(body).await;
-    let client_by_query = async |OwnOrigin, Reader(api, _), uri: Uri| api.client("", &uri).await;
-    let kick_by_query = async |OwnOrigin, Admin(api), uri: Uri| api.kick("", &uri).await;
     let access = async |OwnOrigin, Reader(_, is_admin), NoQuery| ok(json!({ "read_only": !is_admin }));
     let description = async |_: Reader, NoQuery| content("application/json", include_str!("openapi.json"));
-    let realms = async |Reader(api, _), uri: Uri| api.realms(&uri);
-    let post_realm = async |Manager(api, sender), NoQuery, body: Body| api.post_realm(sender, body).await;
-    let delete_realm = async |Name(name), Manager(api, sender), NoQuery| api.delete_realm(sender, &name).await;
-    let reload = async |Admin(api), uri: Uri| api.reload(&uri).await;
+    let nodes = async |OwnOrigin, Reader(api, _), NoQuery| api.nodes();
     let progress = async |Reader(api, _), NoQuery| api.drain_progress().await;
     let drain = async |Admin(api), uri: Uri| api.begin_drain(&uri).await;
     let cancel_drain = async |Admin(api), NoQuery| api.cancel_drain().await;
-    let backup = async |Admin(api), NoQuery| api.backup().await;
+
+    // All members get the same request, and their replies are merged.
+    let status = async |Reader(api, _), NoQuery, to: Reach| to.all(api.status(), merge::status).await;
+    let clients = async |Reader(api, _), uri: Uri, to: Reach| to.all(api.clients(&uri), merge::clients).await;
+    let client =
+        async |Name(id), Reader(api, _), uri: Uri, to: Reach| to.all(api.client(&id, &uri), merge::client).await;
+    let kick = async |Name(id), Admin(api), uri: Uri, to: Reach| to.all(api.kick(&id, &uri), merge::kick).await;
+    let client_by_query =
+        async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| to.all(api.client("", &uri), merge::client).await;
+    let kick_by_query =
+        async |OwnOrigin, Admin(api), uri: Uri, to: Reach| to.all(api.kick("", &uri), merge::kick).await;
+    let groups = async |Reader(api, _), uri: Uri, to: Reach| to.all(api.groups(&uri), merge::groups).await;
+    let bridges = async |Reader(api, _), NoQuery, to: Reach| to.all(api.bridges(), merge::bridges).await;
+    let realms = async |Reader(api, _), uri: Uri, to: Reach| to.all(async { api.realms(&uri) }, merge::realms).await;
+    let reload = async |Admin(api), uri: Uri, to: Reach| to.all(api.reload(&uri), merge::reload).await;
+    let trace = async |Reader(api, _), uri: Uri, to: Reach| to.all(api.trace(&uri), merge::trace).await;
+    let live = async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| to.all(api.live(&uri), merge::live).await;
+
+    // These put questions of their own to all members, some of them in several rounds.
+    let why = async |Reader(api, _), uri: Uri, to: Reach| api.why(&uri, to.inquiry()).await;
+    let history = async |Reader(api, _), uri: Uri, to: Reach| api.history(&uri, to.inquiry()).await;
+    let history_topics = async |Reader(api, _), uri: Uri, to: Reach| api.history_topics(&uri, to.inquiry()).await;
+    let values = async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| api.history_values(&uri, to.inquiry()).await;
+
+    // Any node with sessions has all retained messages. One without passes these to the keeper.
+    let topics = async |Reader(api, _), uri: Uri, to: Reach| to.any(api.topics(&uri, false)).await;
+    let clear_topics = async |Admin(api), uri: Uri, to: Reach| to.any(api.topics(&uri, true)).await;
+    let tree = async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| to.any(api.tree(&uri)).await;
+    let publish = async |OwnOrigin, Admin(api), NoQuery, to: Reach, body: Body| {
+        let (to, body) = to.with_body(body).await?;
+        to.any(api.publish(body)).await
+    };
+
+    // The keeper answers these: the one node that changes the directory of realms and makes backups.
+    let post_realm = async |Manager(api, sender), NoQuery, to: Reach, body: Body| {
+        let (to, body) = to.sent_by(&sender).with_body(body).await?;
+        to.keeper(api.post_realm(sender, body)).await
+    };
+    let delete_realm = async |Name(name), Manager(api, sender), NoQuery, to: Reach| {
+        to.sent_by(&sender).keeper(api.delete_realm(sender, &name)).await
+    };
+    let backup = async |Admin(api), NoQuery, to: Reach| to.keeper(api.backup()).await;
+
     let unknown = async || {
         Refusal::not_found("no such route; there are /, /healthz, /readyz, /metrics, and those in /api/openapi.json")
     };
@@ -74,6 +115,7 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/readyz", only("GET, HEAD", get(readiness)))
         .route("/metrics", only("GET, HEAD", get(metrics)))
         .route("/api/status", only("GET", get(status)))
+        .route("/api/nodes", only("GET", get(nodes)))
         .route("/api/clients", only("GET", get(clients)))
         // An id may hold slashes, and a proxy may well have decoded them.
         .route("/api/clients/{*id}", only("GET, DELETE", get(client).delete(kick)))
@@ -97,7 +139,6 @@ pub(crate) fn router(hub: Arc<Hub>) -> Router {
         .route("/api/drain", only("GET, POST, DELETE", get(progress).post(drain).delete(cancel_drain)))
         .route("/api/backup", only("GET", get(backup)))
         .fallback(unknown)
-        .with_state(Arc::new(Api::new(hub)))
 }
 
 /// Refuses every method that is not `allowed`. axum would otherwise answer a HEAD by running the GET, even a backup.

@@ -12,7 +12,7 @@ use crate::admin::http::request::Query;
 use crate::server::ShardCommand;
 
 /// A dry run names up to this many clients, and as many subscriptions.
-const MAX_LISTED: usize = 1000;
+pub(super) const MAX_LISTED: usize = 1000;
 
 impl Api {
     pub(super) async fn reload(&self, uri: &Uri) -> Answer {

@@ -1,4 +1,4 @@
-//! `/healthz`, `/metrics` and `/api/status`.
+//! `/healthz`, `/metrics`, `/api/status` and `/api/nodes`.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use super::api::Api;
 use crate::admin::http::reply::{Answer, content, ok};
 use crate::admin::reports::{Totals, metrics};
+use crate::cluster::boot_clock;
 use crate::server::ShardCommand;
 use crate::shard::{Figures, Listener};
 use crate::store::StoreStats;
@@ -58,6 +59,8 @@ impl Api {
                 "full": store.full.get() == 1,
             })
         };
+        let received = totals.count(|it| it.bytes_received).saturating_sub(totals.sum(|it| it.relayed_bytes.0));
+        let sent = totals.count(|it| it.bytes_sent).saturating_sub(totals.sum(|it| it.relayed_bytes.1));
         ok(json!({
             "version": env!("CARGO_PKG_VERSION"),
             "pid": std::process::id(),
@@ -69,8 +72,8 @@ impl Api {
                 "offline": totals.sum(|it| it.sessions - it.connected),
             },
             "subscriptions": totals.sum(|it| it.subscriptions),
-            "received": amount(totals.count(|it| it.messages_received), totals.count(|it| it.bytes_received)),
-            "sent": amount(totals.count(|it| it.messages_sent), totals.count(|it| it.bytes_sent)),
+            "received": amount(totals.count(|it| it.messages_received), received),
+            "sent": amount(totals.count(|it| it.messages_sent), sent),
             "retained": amount(totals.shards[0].retained_messages, totals.shards[0].retained_bytes),
             "queued_bytes": hub.shared_counters.queued_bytes(),
             "no_subscriber": totals.count(|it| it.no_subscriber),
@@ -86,6 +89,13 @@ impl Api {
             "listeners": hub.settings().listeners.iter().map(listener).collect::<Vec<_>>(),
             "shards": totals.shards.iter().map(shard).collect::<Vec<_>>(),
         }))
+    }
+
+    /// A broker that is in no cluster has no name, and knows no nodes.
+    pub(super) fn nodes(&self) -> Answer {
+        let roster = self.hub.cluster.as_ref();
+        let nodes = roster.map(|roster| roster.nodes(boot_clock())).unwrap_or_default();
+        ok(json!({ "node": roster.map(|roster| roster.name()), "nodes": nodes }))
     }
 
     async fn totals(&self) -> Answer<Totals> {

@@ -112,6 +112,10 @@ pub(crate) enum ShardCommand<Socket = OwnedFd> {
     EndLiveView(Arc<LiveInterest>),
     /// Answered once the history has been handed all that was noted.
     FlushHistory(Reply<()>),
+    /// The same, and all later marks have a higher tick than this. Answers with the last tick.
+    PassTick(u64, Reply<u64>),
+    /// Answers with a gate that opens once no publish can miss the subscriptions that have been made here.
+    Subscribed(Reply<Gate>),
 
     /// Refuse new clients, and disconnect the others over so long. `None` ends that.
     SetDrain(Option<Millis>, Reply<()>),

@@ -252,6 +252,8 @@ impl<Pending> ShardDriver<Pending> {
             ShardCommand::EndLiveView(interest) => shard.end_live_view(&interest),
             ShardCommand::IsOpen(gate, reply) => reply.send(shard.is_open(gate)),
             ShardCommand::Watch(watcher, is_watching) => shard.set_watching(watcher, is_watching),
+            ShardCommand::PassTick(tick, reply) => reply.send(shard.pass_tick(tick)),
+            ShardCommand::Subscribed(reply) => reply.send(shard.subscribed()),
             ShardCommand::FlushHistory(reply) => {
                 shard.flush_history();
                 reply.send(());

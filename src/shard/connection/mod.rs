@@ -52,6 +52,8 @@ pub(crate) struct Connections {
     gated: Vec<ConnectionId>,
     /// Those that are relayed to another node, and have input or room for output.
     relaying: VecDeque<ConnectionId>,
+    /// The bytes that have been passed on from those, and to them.
+    pub relayed_bytes: (u64, u64),
     /// Working space: decrypted input, and properties or replies on their way out.
     plain: Vec<u8>,
     scratch: Vec<u8>,

@@ -132,6 +132,7 @@ impl Connections {
     ) -> Option<&DisconnectReason> {
         let connection = &mut self.sockets[slot.0 as usize];
         if let Some(forward) = forward.filter(|_| !connection.input.is_empty()) {
+            self.relayed_bytes.0 += connection.input.unread().len() as u64;
             forward(connection.input.unread());
             connection.input.advance(connection.input.unread().len(), &cx.shared, &mut self.outbox.buffers);
         }
@@ -145,6 +146,7 @@ impl Connections {
         let connection = &mut self.sockets[slot.0 as usize];
         self.outbox.open(connection);
         connection.out.extend_from_slice(bytes);
+        self.relayed_bytes.1 += bytes.len() as u64;
     }
 
     /// Reads no more, and has the other node close the connection. Only that knows what to say, and when.

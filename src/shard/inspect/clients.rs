@@ -23,6 +23,8 @@ pub(crate) struct Figures {
     pub counters: Counters,
     /// Sockets, those that have not logged in included.
     pub connections: u64,
+    /// Of the bytes received and sent, those that another node counts too.
+    pub relayed_bytes: (u64, u64),
     pub connected: u64,
     pub sessions: u64,
     pub subscriptions: u64,
@@ -70,6 +72,9 @@ pub(crate) struct ClientFacts {
     user: Option<Box<str>>,
     state: &'static str,
     address: Option<SocketAddr>,
+    /// The node that has its socket, if that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<Box<str>>,
     /// The one that it came in by last.
     pub listener: Option<Box<str>>,
     policy: Option<Box<str>>,
@@ -121,6 +126,7 @@ impl Inspector<'_> {
         Figures {
             counters: self.cx.counters.clone(),
             connections: self.connections.len() as u64,
+            relayed_bytes: self.connections.relayed_bytes,
             connected: self.connections.connected(),
             sessions: self.sessions.len() as u64,
             subscriptions: self.sessions.subscription_count(),
@@ -173,6 +179,7 @@ impl Inspector<'_> {
             user: session.identity().user().map(Box::from),
             state: if session.outlet().is_some() { "connected" } else { "offline" },
             address: connection.map(|it| it.address()),
+            node: connection.and_then(|it| it.relayed_by()).map(Box::from),
             listener: session.listener(self.connections).map(Box::from),
             policy: session.identity().policy().map(Box::from),
             mount_point: connection.and_then(|it| it.listener().mount_point()).map(Box::from),

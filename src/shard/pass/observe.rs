@@ -7,7 +7,7 @@ use crate::observe::{Direction, LiveInterest, LiveSample, Watcher};
 use crate::realm::Realm;
 use crate::shard::admission::Admission;
 use crate::shard::connection::Connection;
-use crate::shard::context::Slot;
+use crate::shard::context::{Gate, Slot};
 use crate::shard::session::Sessions;
 
 impl Shard {
@@ -29,6 +29,14 @@ impl Shard {
 
     pub(crate) fn flush_history(&mut self) {
         self.cx.observer.flush();
+    }
+
+    pub(crate) fn pass_tick(&mut self, tick: u64) -> u64 {
+        self.cx.observer.pass_tick(tick)
+    }
+
+    pub(crate) fn subscribed(&self) -> Gate {
+        self.subscription_gate(0)
     }
 
     /// For one whole packet.

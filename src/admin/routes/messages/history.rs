@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hyper::{StatusCode, Uri};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use crate::admin::http::reply::{Answer, Refusal, ok};
 use crate::admin::http::request::Query;
+use crate::admin::members::{Inquiry, node_question};
 use crate::admin::routes::api::Api;
-use crate::history::{Question, Recorder};
+use crate::history::{Found, Investigation, Lookup, Question, Recorder, Scope, Topics, Values};
 use crate::realm::Realm;
 use crate::server::{ShardCommand, StoreCommand};
 use crate::topic::check_name;
@@ -24,8 +25,25 @@ const MAX_VALUES: usize = 2000;
 /// How long a search for values reads, from the newest back.
 const VALUES_PATIENCE: Duration = Duration::from_millis(700);
 
+pub(in crate::admin::routes) const SCOPE: &str = "/node/history/scope";
+pub(in crate::admin::routes) const LOOKUP: &str = "/node/history/lookup";
+pub(in crate::admin::routes) const TOPICS: &str = "/node/history/topics";
+pub(in crate::admin::routes) const VALUES: &str = "/node/history/values";
+
+/// A question for one node's history. All nodes get the same scope, since not each may know the realms.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::admin::routes) struct Scoped {
+    question: Question,
+    scope: Scope,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ScopeReply {
+    scope: Scope,
+}
+
 impl Api {
-    pub(in crate::admin::routes) async fn history(&self, uri: &Uri) -> Answer {
+    pub(in crate::admin::routes) async fn history(&self, uri: &Uri, inquiry: Option<Inquiry>) -> Answer {
         let query = Query::of(uri, &["since", "until", "topic", "from", "to", "realm", "limit"])?;
         let mut question = self.question(&query, "topic", (DEFAULT_MESSAGES, MAX_MESSAGES))?;
         if question.from.is_some() || question.to.is_some() {
@@ -36,21 +54,76 @@ impl Api {
             let mounted = prefixes.flat_map(|prefix| query.text("topic").map(|topic| [prefix, topic].concat()));
             question.patterns.extend(mounted);
         }
-        self.ask_history(move |history, now| history.answer(&question, now)).await
+        match inquiry {
+            Some(inquiry) => self.investigate(question, inquiry).await,
+            None => self.ask_history(move |history, now| history.answer(&question, now)).await,
+        }
     }
 
-    pub(in crate::admin::routes) async fn history_topics(&self, uri: &Uri) -> Answer {
+    async fn investigate(&self, asked: Question, mut inquiry: Inquiry) -> Answer {
+        let scoped = self.scoped(asked, Some(&mut inquiry)).await;
+        let (mut investigation, first) = Investigation::begin(scoped.question.clone(), true);
+        let mut next = Some(first);
+        while let Some(lookup) = next {
+            let replies = inquiry.collect::<Found>(&node_question(LOOKUP, &(&scoped, &lookup))).await?;
+            let reports = replies.into_iter().map(|(member, found)| (Some(member.name.into()), found));
+            next = investigation.advance(&lookup, reports.collect());
+        }
+        spawn_blocking(move || inquiry.reply(investigation.answer())).await.map_err(Refusal::unavailable)?
+    }
+
+    pub(in crate::admin::routes) async fn look_up_for_node(&self, (it, lookup): (Scoped, Lookup)) -> Answer {
+        self.ask_history(move |history, now| history.look_up(&lookup, &it.question, &it.scope, now)).await
+    }
+
+    pub(in crate::admin::routes) async fn history_topics(&self, uri: &Uri, inquiry: Option<Inquiry>) -> Answer {
         let query = Query::of(uri, &["since", "until", "filter", "from", "realm", "limit"])?;
         let question = self.question(&query, "filter", (DEFAULT_TOPICS, MAX_TOPICS))?;
-        self.ask_history(move |history, now| history.topics(&question, now)).await
+        let Some(mut inquiry) = inquiry else { return self.recorded_topics(self.scoped(question, None).await).await };
+        let scoped = self.scoped(question, Some(&mut inquiry)).await;
+        let parts = inquiry.collect::<Topics>(&node_question(TOPICS, &scoped)).await?.into_iter();
+        inquiry.reply(Topics::join(parts.map(|(member, part)| (member.name.into(), part)), scoped.question.limit))
     }
 
-    pub(in crate::admin::routes) async fn history_values(&self, uri: &Uri) -> Answer {
+    pub(in crate::admin::routes) async fn recorded_topics(&self, Scoped { question, scope }: Scoped) -> Answer {
+        self.ask_history(move |history, now| history.topics(&question, &scope, now)).await
+    }
+
+    pub(in crate::admin::routes) async fn history_values(&self, uri: &Uri, inquiry: Option<Inquiry>) -> Answer {
         let query = Query::of(uri, &["since", "until", "topic", "realm", "limit"])?;
         check_name(query.text("topic").unwrap_or_default())
             .map_err(|error| Refusal::bad_request(format!("topic has to name one topic: {error}")))?;
         let question = self.question(&query, "topic", (DEFAULT_VALUES, MAX_VALUES))?;
-        self.ask_history(move |history, now| history.values(&question, now, Instant::now() + VALUES_PATIENCE)).await
+        let Some(mut inquiry) = inquiry else { return self.recorded_values(self.scoped(question, None).await).await };
+        let scoped = self.scoped(question, Some(&mut inquiry)).await;
+        let parts = inquiry.collect::<Values>(&node_question(VALUES, &scoped)).await?.into_iter();
+        inquiry.reply(Values::join(parts.map(|(_, part)| part), scoped.question.limit))
+    }
+
+    pub(in crate::admin::routes) async fn recorded_values(&self, Scoped { question, scope }: Scoped) -> Answer {
+        self.ask_history(move |it, now| it.values(&question, &scope, now, Instant::now() + VALUES_PATIENCE)).await
+    }
+
+    /// It also counts the nodes that have gone since the question's start as silent.
+    async fn scoped(&self, asked: Question, inquiry: Option<&mut Inquiry>) -> Scoped {
+        let mut scope = None;
+        if let Some(inquiry) = inquiry {
+            inquiry.silent.extend(inquiry.members.gone_since(asked.since).into_iter().map(|(node, _)| node));
+            if let Some(keeper) = inquiry.members.keeper().filter(|_| !self.hub.has_sessions()) {
+                scope = keeper.ask::<ScopeReply>(node_question(SCOPE, &asked)).await.and_then(Result::ok);
+            }
+        }
+        Scoped { scope: scope.map_or_else(|| Scope::of(&asked, &self.hub.realms), |it| it.scope), question: asked }
+    }
+
+    pub(in crate::admin::routes) fn scope_for_node(&self, question: &Question) -> Answer {
+        ok(ScopeReply { scope: Scope::of(question, &self.hub.realms) })
+    }
+
+    pub(in crate::admin::routes) fn recorder(&self) -> Answer<Arc<Recorder>> {
+        let off = "this broker keeps no history, so `why` can describe only the present; \
+                   to record from now on, start it with --set history.enabled=true";
+        self.hub.history.clone().ok_or_else(|| Refusal::new(StatusCode::CONFLICT, off))
     }
 
     fn question(&self, query: &Query, filter: &str, (usual, most): (usize, usize)) -> Answer<Question> {
@@ -73,9 +146,7 @@ impl Api {
     }
 
     async fn ask_history<T: Serialize>(&self, ask: impl FnOnce(&Recorder, u64) -> T + Send + 'static) -> Answer {
-        let off = "this broker keeps no history, so `why` can describe only the present; \
-                   to record from now on, start it with --set history.enabled=true";
-        let history = self.hub.history.clone().ok_or_else(|| Refusal::new(StatusCode::CONFLICT, off))?;
+        let history = self.recorder()?;
         let turn = Arc::clone(&self.history_turns).acquire_owned().await.map_err(Refusal::unavailable)?;
         self.peers.ask_all(ShardCommand::FlushHistory).await?;
         self.peers.ask_store(StoreCommand::FlushHistory).await?;

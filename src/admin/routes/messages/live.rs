@@ -1,6 +1,6 @@
 //! `GET /api/live`: the topics that are being published to, twice a second, for as long as the caller reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,24 +8,51 @@ use std::time::{Duration, Instant};
 use axum::body::Body;
 use futures_util::{StreamExt, stream};
 use hyper::{StatusCode, Uri};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::admin::http::reply::{Answer, Refusal, content};
 use crate::admin::http::request::Query;
 use crate::admin::routes::api::{Api, MAX_LIVE_VIEWS};
-use crate::observe::{LiveInterest, LiveTopic};
+use crate::observe::{LiveInterest, LiveSample, LiveTopic};
 use crate::server::ShardCommand;
 use crate::server::logging::safe_json;
 
-const WINDOW: Duration = Duration::from_millis(500);
+pub(in crate::admin::routes) const WINDOW: Duration = Duration::from_millis(500);
 
-#[derive(Serialize)]
-struct Line {
-    time: u64,
-    seconds: f64,
-    share: f64,
-    topics: Vec<LiveTopic>,
+#[derive(Serialize, Deserialize)]
+pub(in crate::admin::routes) struct Line {
+    pub time: u64,
+    pub seconds: f64,
+    pub share: f64,
+    pub topics: Vec<LiveTopic>,
+    /// Only in a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_nodes: Option<BTreeSet<String>>,
+}
+
+impl Line {
+    /// From what the shards, or the nodes, have seen in one window.
+    pub(in crate::admin::routes) fn of(time: u64, window: Duration, samples: impl Iterator<Item = LiveSample>) -> Self {
+        let (mut share, mut topics) = (1.0_f64, BTreeMap::<Box<str>, LiveTopic>::new());
+        for sample in samples {
+            share = share.min(sample.share);
+            for mut seen in sample.topics {
+                if let Some(other) = topics.remove(&seen.topic) {
+                    let messages = seen.messages + other.messages;
+                    seen = std::cmp::max_by_key(seen, other, |it| it.time);
+                    seen.messages = messages;
+                }
+                topics.insert(seen.topic.clone(), seen);
+            }
+        }
+        let seconds = window.as_millis() as f64 / 1000.0;
+        Self { time, seconds, share, topics: topics.into_values().collect(), silent_nodes: None }
+    }
+
+    pub(in crate::admin::routes) fn into_sample(self) -> LiveSample {
+        LiveSample { topics: self.topics, share: self.share }
+    }
 }
 
 /// Dropping it ends the view.
@@ -46,19 +73,8 @@ impl View {
     /// Closes each shard's window, and opens the next.
     async fn turn(&mut self) -> Answer<String> {
         let samples = self.api.peers.ask_all(|reply| ShardCommand::TurnLiveView(self.interest.clone(), reply)).await?;
-        let seconds = std::mem::replace(&mut self.opened, Instant::now()).elapsed().as_millis() as f64 / 1000.0;
-        let share = samples.iter().map(|it| it.share).fold(1.0, f64::min);
-        let mut topics = BTreeMap::<Box<str>, LiveTopic>::new();
-        for mut seen in samples.into_iter().flat_map(|it| it.topics) {
-            if let Some(other) = topics.remove(&seen.topic) {
-                let messages = seen.messages + other.messages;
-                seen = std::cmp::max_by_key(seen, other, |it| it.time);
-                seen.messages = messages;
-            }
-            topics.insert(seen.topic.clone(), seen);
-        }
-        let (time, topics) = (self.api.hub.now().wall, topics.into_values().collect());
-        Ok(safe_json(&Line { time, seconds, share, topics }) + "\n")
+        let window = std::mem::replace(&mut self.opened, Instant::now()).elapsed();
+        Ok(safe_json(&Line::of(self.api.hub.now().wall, window, samples.into_iter())) + "\n")
     }
 }
 

@@ -1,7 +1,7 @@
 //! The routes about messages: those that are retained, passing or past, and publishing one.
 
-mod history;
-mod live;
+pub(super) mod history;
+pub(super) mod live;
 mod publish;
 mod topics;
-mod trace;
+pub(super) mod trace;

@@ -20,7 +20,7 @@ use crate::server::{Hub, ShardCommand, StoreCommand};
 /// How often the lines are collected. With the size of a trace's queue, this bounds their rate.
 const INTERVAL: Duration = Duration::from_millis(100);
 /// An empty line after this long without any is how either end learns that the other has gone.
-const HEARTBEAT: Duration = Duration::from_secs(1);
+pub(in crate::admin::routes) const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the trace.
 struct Trace {
