@@ -113,6 +113,20 @@ fn messages_are_followed_from_one_broker_to_another() {
 }
 
 #[test]
+fn the_same_urls_for_both_sides_keep_each_pair_on_one_broker() {
+    let strangers = [(); 3].map(|()| Broker::start("", 1));
+    let urls =
+        strangers.each_ref().map(|it| format!("-L mqtt://localhost:{0} --sub-url mqtt://localhost:{0}", it.port()));
+
+    Report::of(run(&mut across(&format!("--clients 8 -i id%i {}", urls.join(" ")))).expect_code(0)).expect_clean(1);
+
+    for (pair, broker) in strangers.iter().cycle().take(4).enumerate() {
+        broker.wait_for_log(&format!("id{pair}"));
+        broker.wait_for_log(&format!("id{}", pair + 4));
+    }
+}
+
+#[test]
 fn the_broker_that_is_at_fault_is_named() {
     let (open, strict) = (Broker::start("", 1), Broker::start("[limits]\nretain_available = false", 1));
     let [open, strict] = [&open, &strict].map(|broker| format!("mqtt://127.0.0.1:{}", broker.port()));
