@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::persistence::traffic::{RestartingBroker, Stream};
+use crate::persistence::traffic::{Brokers, RestartingBroker, Stream};
 use crate::secure::links::layered;
 use crate::support::mqtt::Property::{MessageExpiry, WillDelay};
 use crate::support::mqtt::{Connect, Message, Packet, tcp};

@@ -12,6 +12,17 @@ use crate::support::{Broker, Setup, Signal};
 /// Opens a connection to the named listener.
 type Connector<'a> = &'a (dyn Fn(&Broker, &str) -> Box<dyn ByteStream> + Sync);
 
+/// What the clients of a stream connect to.
+pub trait Brokers: Sync {
+    /// `None` if the broker went away before its CONNACK.
+    fn connect(&self, listener: &str, connect: &Connect) -> Option<Client>;
+
+    fn is_winding_down(&self) -> bool;
+
+    /// Whether a DISCONNECT with this code is to be expected.
+    fn may_disconnect_with(&self, code: u8) -> bool;
+}
+
 /// Whichever broker is running in one directory.
 pub struct RestartingBroker<'a> {
     broker: RwLock<Option<Broker>>,
@@ -29,8 +40,7 @@ impl<'a> RestartingBroker<'a> {
         thread::scope(|scope| {
             let _guard = KillOnPanic(self);
             for stream in streams {
-                let mut subscriber = self.connect(stream.listener, &stream.connect("sub")).unwrap();
-                assert_eq!(subscriber.subscribe(&stream.topic, stream.qos), stream.qos);
+                let subscriber = stream.subscribe(self);
                 scope.spawn(move || self.guarded(|| stream.receive(self, subscriber)));
                 scope.spawn(move || self.guarded(|| stream.publish(self)));
             }
@@ -56,24 +66,21 @@ impl<'a> RestartingBroker<'a> {
         let mut broker = self.broker.write().unwrap();
         *broker = Some(change(broker.take().expect("another thread has failed").stopped(signal)).start());
     }
+}
 
-    /// `None` if the broker went away before its CONNACK.
-    pub fn connect(&self, listener: &str, connect: &Connect) -> Option<Client> {
-        let mut client =
-            Client::new(self.with(|broker| (self.connector)(broker, listener)), connect.level).expecting_cuts();
-        client.send(connect.encode());
-        match client.next() {
-            Packet::ConnAck(connack) if connack.code == 0 => client.connack = connack,
-            // "Server unavailable" and "Server shutting down".
-            Packet::ConnAck(connack) if matches!(connack.code, 3 | 0x88 | 0x8B) => return None,
-            Packet::Closed => return None,
-            other => panic!("{} got {other:?}", connect.client_id),
-        }
+impl Brokers for RestartingBroker<'_> {
+    fn connect(&self, listener: &str, connect: &Connect) -> Option<Client> {
+        let client = connect.try_over(self.with(|broker| (self.connector)(broker, listener)))?;
+        assert_eq!(client.connack.code, 0, "{} was refused", connect.client_id);
         Some(client)
     }
 
-    pub fn is_winding_down(&self) -> bool {
+    fn is_winding_down(&self) -> bool {
         self.winding_down.load(Relaxed)
+    }
+
+    fn may_disconnect_with(&self, code: u8) -> bool {
+        code == 0x8B
     }
 }
 
@@ -103,10 +110,13 @@ pub struct Stream {
     pub absence: Duration,
     /// The subscriber stops reading for this long after each 256 messages.
     pub stall: Duration,
+    /// How many different messages have arrived.
     pub progress: Progress,
+    pub sent: Progress,
+    pub acknowledged: Progress,
 }
 
-/// How many different messages have arrived.
+/// A count of messages.
 #[derive(Default)]
 pub struct Progress(Mutex<usize>, Condvar);
 
@@ -123,7 +133,7 @@ impl Progress {
         assert!(!timed_out, "a stream has stopped at {}", self.get());
     }
 
-    fn set(&self, count: usize) {
+    pub fn set(&self, count: usize) {
         *self.0.lock().unwrap() = count;
         self.1.notify_all();
     }
@@ -132,10 +142,18 @@ impl Progress {
 /// Follows the number in a stream's last message.
 const LAST: &str = " last";
 
+pub fn number_in(message: &Message) -> usize {
+    message.text().trim_end_matches(LAST).trim_end().parse().unwrap()
+}
+
+pub fn is_last(message: &Message) -> bool {
+    message.text().ends_with(LAST)
+}
+
 impl Stream {
     /// As fast as it goes, over plain TCP.
     pub fn new(topic: &str, level: u8, qos: u8) -> Self {
-        let (rest, absence, stall, progress) = Default::default();
+        let (rest, absence, stall, progress, sent, acknowledged) = Default::default();
         let (topic, listener, packets_per_link) = (topic.to_owned(), "mqtt", usize::MAX);
         Self {
             topic,
@@ -150,6 +168,8 @@ impl Stream {
             absence,
             stall,
             progress,
+            sent,
+            acknowledged,
         }
     }
 
@@ -157,17 +177,17 @@ impl Stream {
         Connect::new(&format!("{role}-{}", self.topic)).level(self.level).persistent()
     }
 
-    fn reconnect(&self, restarting: &RestartingBroker<'_>, role: &str) -> Client {
-        std::iter::repeat_with(|| restarting.connect(self.listener, &self.connect(role))).flatten().next().unwrap()
+    fn reconnect(&self, brokers: &dyn Brokers, role: &str) -> Client {
+        std::iter::repeat_with(|| brokers.connect(self.listener, &self.connect(role))).flatten().next().unwrap()
     }
 
-    fn publish(&self, restarting: &RestartingBroker<'_>) {
+    pub fn publish(&self, brokers: &dyn Brokers) {
         // By number: the message, until its PUBREC leaves only a PUBREL to send.
         let mut open = BTreeMap::<usize, Option<Message>>::new();
         let (mut next, mut ended, mut resumed) = (0, false, false);
         let id_of = |number: usize| (number % 65_535 + 1) as u16;
         loop {
-            let mut client = self.reconnect(restarting, "pub");
+            let mut client = self.reconnect(brokers, "pub");
             assert!(client.connack.session_present || !resumed, "{}: the publisher's session is gone", self.topic);
             resumed = true;
             for (&number, message) in &open {
@@ -178,11 +198,12 @@ impl Stream {
             }
             for _ in 0..self.packets_per_link {
                 if open.is_empty() {
+                    self.acknowledged.set(next);
                     if ended {
                         return;
                     }
                     thread::sleep(self.rest);
-                    ended = restarting.is_winding_down();
+                    ended = brokers.is_winding_down();
                     for _ in 0..if ended { 1 } else { self.burst } {
                         let text = format!("{next:<0$}{1}", self.size, if ended { LAST } else { "" });
                         let (id, qos, retain) = (id_of(next), self.qos, self.retain);
@@ -191,6 +212,7 @@ impl Stream {
                         open.insert(next, Some(message));
                         next += 1;
                     }
+                    self.sent.set(next);
                 }
                 let number_of = |id| *open.keys().find(|&&number| id_of(number) == id).expect("an identifier in use");
                 match client.next() {
@@ -201,14 +223,21 @@ impl Stream {
                     }
                     // "Packet identifier not found" answers a PUBREL that had already arrived.
                     Packet::PubComp(ack) if matches!(ack.code, 0 | 0x92) => drop(open.remove(&number_of(ack.id))),
-                    Packet::Closed | Packet::Disconnect(0x8B, _) => break,
+                    Packet::Closed => break,
+                    Packet::Disconnect(code, _) if brokers.may_disconnect_with(code) => break,
                     other => panic!("{}: the publisher got {other:?}", self.topic),
                 }
             }
         }
     }
 
-    fn receive(&self, restarting: &RestartingBroker<'_>, mut client: Client) {
+    pub fn subscribe(&self, brokers: &dyn Brokers) -> Client {
+        let mut subscriber = self.reconnect(brokers, "sub");
+        assert_eq!(subscriber.subscribe(&self.topic, self.qos), self.qos);
+        subscriber
+    }
+
+    pub fn receive(&self, brokers: &dyn Brokers, mut client: Client) {
         let (mut next, mut unreleased) = (0, HashSet::new());
         loop {
             for _ in 0..self.packets_per_link {
@@ -219,11 +248,12 @@ impl Stream {
                         client.send_ack(0x70, ack.id);
                         continue;
                     }
-                    Packet::Closed | Packet::Disconnect(0x8B, _) => break,
+                    Packet::Closed => break,
+                    Packet::Disconnect(code, _) if brokers.may_disconnect_with(code) => break,
                     other => panic!("{}: the subscriber got {other:?}", self.topic),
                 };
                 client.send_ack(if self.qos == 1 { 0x40 } else { 0x50 }, message.id);
-                let number: usize = message.text().trim_end_matches(LAST).trim_end().parse().unwrap();
+                let number = number_in(&message);
                 assert!(number <= next, "{}: {next} is missing, and {number} came", self.topic);
                 if self.qos == 2 {
                     let is_new = unreleased.insert(message.id);
@@ -233,19 +263,19 @@ impl Stream {
                 if number == next {
                     next += 1;
                     self.progress.set(next);
-                    if next % 256 == 0 && !restarting.is_winding_down() {
+                    if next % 256 == 0 && !brokers.is_winding_down() {
                         thread::sleep(self.stall);
                     }
                 }
-                if message.text().ends_with(LAST) {
+                if is_last(&message) {
                     return;
                 }
             }
             drop(client);
-            if !restarting.is_winding_down() {
+            if !brokers.is_winding_down() {
                 thread::sleep(self.absence);
             }
-            client = self.reconnect(restarting, "sub");
+            client = self.reconnect(brokers, "sub");
             assert!(client.connack.session_present, "{}: the subscriber's session is gone", self.topic);
         }
     }

@@ -8,11 +8,14 @@
 //! ```
 
 use std::fs;
+use std::net::{SocketAddr, TcpStream};
 use std::ops::Index;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Broker, Engine, ReservedPort, SHARD_COUNTS, Setup, Signal, eventually};
+use super::mqtt::{Client, Connect};
+use super::process::PATIENCE;
+use super::{Broker, Engine, Host, ReservedPort, SHARD_COUNTS, Setup, Signal, eventually};
 
 pub const JOINED: &str = "joined the cluster";
 pub const EVICTED: &str = "a node was evicted";
@@ -32,6 +35,7 @@ struct Node {
     broker: Option<Broker>,
     stopped: Option<Setup>,
     is_frozen: bool,
+    host: Host,
     /// Of plain MQTT, and the same after a restart.
     port: ReservedPort,
 }
@@ -85,9 +89,15 @@ impl Cluster {
     /// Starts what [`Self::member`] has made, and returns its index once it listens.
     #[track_caller]
     pub fn add(&mut self, member: Setup) -> usize {
-        let port = ReservedPort::new();
+        self.add_on(Host::LOCAL, member)
+    }
+
+    #[track_caller]
+    pub fn add_on(&mut self, host: Host, member: Setup) -> usize {
+        let (port, address) = (ReservedPort::new(), host.address);
+        let member = member.set(&format!("server.bind={address}")).set(&format!("http.bind={address}"));
         let stopped = Some(member.set(&format!("server.port={}", port.number)));
-        self.nodes.push(Node { broker: None, stopped, is_frozen: false, port });
+        self.nodes.push(Node { broker: None, stopped, is_frozen: false, host, port });
         self.start_again(self.nodes.len() - 1);
         self.nodes.len() - 1
     }
@@ -98,11 +108,12 @@ impl Cluster {
     }
 
     /// Of plain MQTT, whether the node runs or not.
-    pub fn port(&self, index: usize) -> u16 {
-        self.nodes[index].port.number
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.nodes.iter().map(|node| (node.host.address, node.port.number).into()).collect()
     }
 
-    /// Until the living nodes have joined, have noticed who is gone, and are ready.
+    /// Until the living nodes have joined, have noticed who is gone, are ready, and answer a CONNECT. That one has an
+    /// empty client id and no login, so it may well be refused.
     #[track_caller]
     pub fn wait_until_at_rest(&self) {
         for &Departure { node, witness, earlier } in &self.awaited {
@@ -110,6 +121,8 @@ impl Cluster {
         }
         for index in self.living() {
             self[index].wait_for_log(JOINED);
+            let probe = || try_to_connect(self[index].address("mqtt"), &Connect::new(""));
+            eventually("every node answers a CONNECT", || probe().is_some());
             eventually("every node is ready", || self[index].http("GET /readyz", "", "").status == 200);
         }
     }
@@ -127,7 +140,15 @@ impl Cluster {
     #[track_caller]
     pub fn start_again(&mut self, index: usize) {
         let node = &mut self.nodes[index];
-        node.broker = Some(node.stopped.take().expect("the node is stopped").start());
+        let setup = node.stopped.take().expect("the node is stopped");
+        node.broker = Some(node.host.within(|| setup.start()));
+    }
+
+    /// Overrides a setting of a stopped node.
+    #[track_caller]
+    pub fn set(&mut self, index: usize, assignment: &str) {
+        let stopped = &mut self.nodes[index].stopped;
+        *stopped = Some(stopped.take().expect("the node is stopped").set(assignment));
     }
 
     /// Stops a node, starts it again at once, and waits until the cluster is at rest.
@@ -168,10 +189,11 @@ impl Cluster {
         }
     }
 
+    /// A witness that has been out of the cluster itself has missed what happened meanwhile, so its return counts too.
     fn departures(&self, node: usize, witness: usize) -> usize {
         let is_departure =
             |line: &&str| (line.contains(EVICTED) || line.contains(LEFT)) && line.contains(&name_of(node));
-        self[witness].log().lines().filter(is_departure).count()
+        self[witness].log().lines().filter(|line| is_departure(line) || line.contains(JOINED)).count()
     }
 }
 
@@ -182,6 +204,14 @@ impl Index<usize> for Cluster {
     fn index(&self, index: usize) -> &Broker {
         self.nodes[index].broker.as_ref().expect("the node runs")
     }
+}
+
+/// The client with its CONNACK, whatever the code, or `None` if the node is not serving for now.
+pub fn try_to_connect(address: SocketAddr, connect: &Connect) -> Option<Client> {
+    let socket = TcpStream::connect(address).ok()?;
+    socket.set_nodelay(true).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    connect.try_over(socket)
 }
 
 pub fn name_of(index: usize) -> String {

@@ -6,6 +6,7 @@ pub mod engine;
 pub mod http;
 mod mosquitto;
 pub mod mqtt;
+mod network;
 pub mod pki;
 mod process;
 
@@ -20,6 +21,7 @@ pub use cluster::Cluster;
 pub use engine::Engine;
 pub use http::eventually;
 pub use mosquitto::Mosquitto;
+pub use network::Host;
 pub use process::{Finished, Process, run, run_with_input};
 pub use rustix::process::Signal;
 use socket2::{Domain, Socket, Type};

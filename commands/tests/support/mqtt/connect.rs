@@ -85,6 +85,21 @@ impl Connect {
         client
     }
 
+    /// Likewise to a broker that may go away. `None` if it does so before its CONNACK, or says there that it will.
+    #[track_caller]
+    pub fn try_over(&self, stream: impl ByteStream + 'static) -> Option<Client> {
+        let mut client = Client::new(stream, self.level).expecting_cuts();
+        client.send(self.encode());
+        match client.next() {
+            // "Server unavailable" and "Server shutting down".
+            Packet::ConnAck(connack) if matches!(connack.code, 3 | 0x88 | 0x8B) => return None,
+            Packet::ConnAck(connack) => client.connack = connack,
+            Packet::Closed => return None,
+            other => panic!("{} got {other:?}", self.client_id),
+        }
+        Some(client)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let will_flags = self.will.as_ref().map_or(0, |will| 4 + 8 * will.qos + 32 * u8::from(will.retain));
         let login_flags = 128 * u8::from(self.username.is_some()) + 64 * u8::from(self.password.is_some());
