@@ -48,6 +48,8 @@ pub(super) struct Writer {
     dir: PathBuf,
     /// It holds the lock.
     folder: File,
+    /// Another writer may have the folder by now, as when a node of a cluster changes its role.
+    has_ended: bool,
     shares_disk_with_store: bool,
     pub settings: History,
     files: VecDeque<FileFacts>,
@@ -97,6 +99,7 @@ impl Writer {
         Ok(Self {
             dir: dir.into(),
             folder,
+            has_ended: false,
             shares_disk_with_store: store.is_some_and(|store| device(store) == device(dir)),
             settings,
             last_number: files.back().map_or(0, |file| file.number),
@@ -150,6 +153,11 @@ impl Writer {
         if let Some(Err(error)) = self.open.take().map(|(file, _)| file.sync_data()) {
             warn!(%error, "cannot sync the history");
         }
+        // Requests that are under way keep this writer alive for a while.
+        self.has_ended = true;
+        if let Err(error) = self.folder.unlock() {
+            warn!(%error, "cannot unlock the history");
+        }
     }
 
     /// The block carries the highest mark so far, so that a start finds that in the newest file.
@@ -196,6 +204,9 @@ impl Writer {
     /// Writes what is pending, and deletes what is too old or too much.
     pub fn write(&mut self, now: u64) {
         let (mut blocks, times, messages) = std::mem::replace(&mut self.pending, (Vec::new(), Span::EMPTY, 0));
+        if self.has_ended {
+            return;
+        }
         let is_spent = |begun: u64| {
             now.abs_diff(begun) >= FILE_AGE.min(self.max_age() / 8)
                 || self.files.back().is_none_or(|file| file.bytes >= self.file_bytes())

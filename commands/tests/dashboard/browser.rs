@@ -9,7 +9,7 @@ use std::{env, thread};
 use serde_json::json;
 
 use super::*;
-use crate::support::{Signal, require, skip_for_want_of};
+use crate::support::{Cluster, Signal, require, skip_for_want_of};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
 
@@ -79,6 +79,18 @@ fn the_page_signs_in_explains_an_empty_broker_and_outlives_a_restart() {
     let setup = broker.stopped(Signal::TERM);
     browser.stdout.wait_for("start the broker");
     let _broker = setup.set(&format!("http.port={}", http.port())).set(&format!("server.port={mqtt}")).start();
+
+    finish(browser);
+}
+
+#[test]
+fn the_page_shows_a_whole_cluster_and_names_a_silent_node() {
+    let Some(mut cluster) = has_browser().then(|| Cluster::start("cluster.lease = 120")).flatten() else { return };
+    let dashboard = Dashboard::of(&cluster[1], &[]);
+    let browser = play("cluster", &cluster[0], &dashboard.url);
+    (1..).find(|&step| browser.stdout.wait_for_nth("", step) == "freeze a node");
+
+    cluster.freeze(2);
 
     finish(browser);
 }

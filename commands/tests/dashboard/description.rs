@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::routes::{follow, publish};
 use super::*;
+use crate::support::Cluster;
 use crate::support::mqtt::Message;
 
 /// axum cannot list a router's paths.
@@ -99,14 +100,27 @@ fn the_paths_methods_tokens_and_parameters_are_the_real_ones() {
 fn the_replies_have_the_fields_that_are_described() {
     let (_remote, bridge) = browser::refusing_bridge();
     let broker = Broker::start(&format!("{HTTP}[persistence]\nenabled = true\n[history]\nenabled = true\n{bridge}"), 2);
-    let description = Description::of(&broker);
-    let (live, trace) = (follow(&broker, "live?filter=t"), follow(&broker, "trace?payloads=true"));
+
+    check_replies(&broker);
+}
+
+#[test]
+fn a_clusters_replies_have_the_fields_that_are_described() {
+    let (_remote, bridge) = browser::refusing_bridge();
+    let Some(cluster) = Cluster::start(&format!("{HTTP}[history]\nenabled = true\n{bridge}")) else { return };
+
+    check_replies(&cluster[1]);
+}
+
+fn check_replies(broker: &Broker) {
+    let description = Description::of(broker);
+    let (live, trace) = (follow(broker, "live?filter=t"), follow(broker, "trace?payloads=true"));
     let [mut plug, mut other] = ["plug", "other"].map(|id| broker.client(id));
     for filter in ["t", "T", "$share/g/t"] {
         other.subscribe(filter, 1);
     }
     plug.publish(Message::new("t", "1").qos(1).retained());
-    publish(&broker, json!({ "topic": "t", "payload_base64": "/w==" }));
+    publish(broker, json!({ "topic": "t", "payload_base64": "/w==" }));
     let check = |method: &str, path: &str, kind: &str, reply: &Value| {
         let schema =
             &description.0["paths"][path][method.to_lowercase()]["responses"]["200"]["content"][kind]["schema"];

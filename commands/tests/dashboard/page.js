@@ -236,6 +236,22 @@ async function outage(page) {
   assert.equal(await page.locator(".note.broken").count(), 0);
 }
 
+/** @param {Page} page */
+async function cluster(page) {
+  await page.goto(given.url);
+  await see(page, "The totals are of 3 nodes");
+  await connect("plug");
+  await page.getByRole("link", { name: "Clients", exact: true }).click();
+  await see(page, "node-0", "table");
+  await page.getByRole("link", { name: "Nodes", exact: true }).click();
+  await see(page, "serves this page", "table");
+
+  console.log("freeze a node");
+  await see(page, "The part of the node node-2 is missing", "header");
+  await see(page, "does not answer", "table");
+  await inspect(page, "nodes");
+}
+
 /** Only the page's own files and the documented API, and never a token in an address. @param {import("playwright-core").Request} request */
 function isProper(request) {
   const url = new URL(request.url());
@@ -258,7 +274,7 @@ async function main() {
   page.on("request", (it) => isProper(it) || faults.push(`${it.method()} ${it.url()}`));
   page.on("response", (it) => it.url().includes("/page/") && !it.ok() && faults.push(it.url()));
   try {
-    await { work, outage }[process.argv[2]](page);
+    await { work, outage, cluster }[process.argv[2]](page);
     assert.deepEqual(faults, []);
     console.log("done");
   } catch (error) {

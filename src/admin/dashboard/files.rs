@@ -26,8 +26,8 @@ const FILES: &[(&str, &str)] = page_files![
     "icon.svg", "page.css", "address.js", "api.js", "chart.js", "dom.js", "format.js", "main.js", "monitor.js",
     "problems.js", "token.js", "widgets.js",
     "topics/actions.js", "topics/detail.js", "topics/model.js", "topics/payload.js", "topics/tree.js",
-    "views/client.js", "views/clients.js", "views/groups.js", "views/overview.js", "views/realms.js",
-    "views/timeline.js", "views/topics.js", "views/trace.js", "views/why.js"
+    "views/client.js", "views/clients.js", "views/groups.js", "views/nodes.js", "views/overview.js",
+    "views/realms.js", "views/timeline.js", "views/topics.js", "views/trace.js", "views/why.js"
 ];
 
 pub(in crate::admin) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -9,19 +9,20 @@ import { setToken, shareBetweenTabs, takeTokenFromAddress, token } from "./token
 import { client } from "./views/client.js";
 import { clients } from "./views/clients.js";
 import { groups } from "./views/groups.js";
+import { nodes } from "./views/nodes.js";
 import { overview } from "./views/overview.js";
 import { realms } from "./views/realms.js";
 import { topics } from "./views/topics.js";
 import { why } from "./views/why.js";
-import { button, failure, fieldsOf, input, labelled, link, note, quiet } from "./widgets.js";
+import { button, failure, fieldsOf, input, labelled, link, missing, note, quiet } from "./widgets.js";
 
 /** @typedef {(context: import("./widgets.js").Context) => import("./dom.js").Child[]} View */
 
 /** @type {Map<string, View>} */
-const VIEWS = new Map(Object.entries({ "": overview, topics, clients, client, groups, realms, why }));
+const VIEWS = new Map(Object.entries({ "": overview, topics, clients, client, groups, realms, nodes, why }));
 const TABS = { "": "Overview", topics: "Topics", clients: "Clients", groups: "Groups", realms: "Realms", why: "Why" };
 
-const [main, banner] = [find("main"), find("#connection")];
+const [main, banner, silence] = [find("main"), find("#connection"), find("#silence")];
 let [session, visit] = [new AbortController(), new AbortController()];
 /** @type {Monitor | null} */
 let monitor = null;
@@ -37,7 +38,7 @@ function show() {
   visit = new AbortController();
   const { view, query } = current();
   const focused = view === shownView ? document.activeElement?.getAttribute("name") : null;
-  const tabs = Object.entries(TABS).map(([tab, label]) => {
+  const tabs = Object.entries(monitor.status.node ? { ...TABS, nodes: "Nodes" } : TABS).map(([tab, label]) => {
     const isCurrent = tab === (view === "client" ? "clients" : view);
     return h("a", { href: addressOf(tab), "aria-current": isCurrent && "page" }, label);
   });
@@ -54,7 +55,7 @@ function end() {
   session.abort();
   visit.abort();
   [monitor, shownView] = [null, null];
-  for (const part of [find("nav"), find("#session"), banner]) fill(part);
+  for (const part of [find("nav"), find("#session"), banner, silence]) fill(part);
 }
 
 /** @param {unknown} [refusal] */
@@ -98,6 +99,10 @@ function watch(watched, signal) {
   const on = (event, listener) => watched.addEventListener(event, listener, { signal });
   on("trouble", () => (isTokenRefused(watched.failure) ? signIn(watched.failure) : showAbsence(watched.failure)));
   on("reading", () => banner.querySelector(".broken")?.remove());
+  on("reading", () => {
+    const text = missing(watched.status.silent_nodes);
+    patch(silence, text !== "" && note("doubt", `${text} `, link("nodes", {}, "See the nodes")));
+  });
   on("restart", () => {
     const text = `The broker restarted at ${clock(Date.now() - watched.status.uptime_seconds * 1000)}.`;
     const dismiss = button("Dismiss", () => fill(banner));

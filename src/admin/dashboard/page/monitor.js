@@ -31,7 +31,11 @@ export class Monitor extends EventTarget {
     // In a container every run has the same process id.
     const hasRestarted = status.pid !== this.status.pid || status.uptime_seconds < this.status.uptime_seconds;
     const time = Date.now();
-    this.readings = hasRestarted ? [] : this.readings.filter((it) => it.time > time - SPAN_MS);
+    // A cluster's totals jump when a node comes, goes or begins its counts again, and that is no traffic.
+    const hasJumped =
+      String(status.counted_nodes) !== String(this.status.counted_nodes) ||
+      status.received.messages < this.status.received.messages;
+    this.readings = hasRestarted || hasJumped ? [] : this.readings.filter((it) => it.time > time - SPAN_MS);
     this.readings.push({ time, status });
     this.status = status;
     this.failure = null;

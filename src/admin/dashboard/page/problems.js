@@ -92,6 +92,15 @@ function* fromCounters(readings, status) {
  * @returns {Generator<Problem>}
  */
 function* fromState(readings, status, bridges) {
+  for (const node of status.silent_nodes ?? []) {
+    const remedy = "Check its process and its network. The cluster evicts it when its lease ends.";
+    yield {
+      grave: true,
+      what: `The node ${visible(node)} does not answer.`,
+      remedy,
+      see: ["See the nodes", "nodes", {}],
+    };
+  }
   if (status.store?.full) {
     const what = `The store is full at ${size(status.store.used_bytes)}, and refuses publishers.`;
     yield { grave: true, what, remedy: DROP_REMEDIES.store_full };

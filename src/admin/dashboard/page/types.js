@@ -22,8 +22,15 @@
  *   rate_limited: Record<string, number>, refused_connections: Record<string, number>,
  *   refused_publishes: Record<string, number>, refused_subscriptions: Record<string, number>,
  *   disconnects: Record<string, number>, store: Store | null, history: HistoryFigures | null,
- *   warnings: string[] | null, listeners: Listener[], shards: Shard[]}} Status
+ *   warnings: string[] | null, listeners: Listener[], shards: Shard[], node?: string, counted_nodes?: string[],
+ *   silent_nodes?: string[]}} Status
  */
+/**
+ * @typedef {{name: string, role: string, is_self: boolean, since: number | null, release: string | null,
+ *   draining: boolean, connections: number | null, log_position: number | null, silent_ms: number | null,
+ *   differs_in: string[]}} ClusterNode
+ */
+/** @typedef {{node: string | null, nodes: ClusterNode[]}} Nodes */
 /** @typedef {{at: number, address: string, listener: string | null, reason: string}} Disconnect */
 /**
  * @typedef {{filter: string, qos: number, no_local: boolean, retain_as_published: boolean, id: number | null}}
@@ -37,19 +44,21 @@
  *   durable?: boolean, will_topic?: string | null, shard?: number, subscription_count?: number,
  *   queued_messages?: number, queued_bytes?: number, in_flight?: number, dropped?: number,
  *   last_publish_at?: number | null, published?: number, unheard?: number, refused?: number,
- *   subscriptions?: Subscription[], last_refusal?: Disconnect | null}} Client
+ *   subscriptions?: Subscription[], last_refusal?: Disconnect | null, node?: string | null,
+ *   session_node?: string | null}} Client
  */
 /** @typedef {{clients: Client[], next: string | null}} Clients */
 /**
  * @typedef {{realm: string, filter: string, members: number, connected: number, persistent: number,
- *   durable: boolean, queued_messages: number, queued_bytes: number, in_flight: number, dropped: number}} Group
+ *   durable: boolean, queued_messages: number, queued_bytes: number, in_flight: number, dropped: number,
+ *   node?: string}} Group
  */
 /** @typedef {{groups: Group[], next: string | null}} Groups */
 /** @typedef {{at: number, reason: string}} LastError */
 /**
  * @typedef {{name: string, kind: string, url: string, client_id: string, realm: string, up: boolean,
  *   since: number, sent: number, received: number, refused: number, dropped: number, failures: number,
- *   queued_messages: number, queued_bytes: number, last_error: LastError | null}} Bridge
+ *   queued_messages: number, queued_bytes: number, last_error: LastError | null, node?: string}} Bridge
  */
 /** @typedef {{bridges: Bridge[]}} Bridges */
 /** @typedef {{client_id: string, user: string | null, listener: string | null, time: number}} Publisher */
@@ -70,7 +79,7 @@
  * @typedef {{time: number, event: string, realm?: string, client_id?: string, message?: string, topic?: string,
  *   reason?: string, direction?: string, packet?: string, details?: string, qos?: number, retain?: boolean,
  *   bytes?: number, fate?: string, count?: number, user?: string, address?: string, listener?: string,
- *   filter?: string, resumed?: boolean, payload?: string, payload_base64?: string}} TraceLine
+ *   filter?: string, resumed?: boolean, payload?: string, payload_base64?: string, node?: string}} TraceLine
  */
 /**
  * @typedef {{client_id: string, user: string | null, listener: string | null, allowed: boolean | null,
@@ -101,11 +110,12 @@
 /** @typedef {{time: number, parts: (string | Part)[]}} Sentence */
 /**
  * @typedef {{summary: string, since: number, until: number, recorded_since: number | null,
- *   messages: PastMessage[], events: PastEvent[], more: boolean, gaps: PastEvent[], timeline: Sentence[]}} Past
+ *   messages: PastMessage[], events: PastEvent[], more: boolean, gaps: PastEvent[], timeline: Sentence[],
+ *   silent_nodes?: string[]}} Past
  */
 /** @typedef {{topics: PastMessage[], more: boolean, gaps: PastEvent[]}} PastTopics */
 /** @typedef {{time: number, bytes: number, payload?: string, payload_base64?: string}} PastValue */
-/** @typedef {{values: PastValue[], more: boolean}} PastValues */
+/** @typedef {{values: PastValue[], more: boolean, silent_nodes?: string[]}} PastValues */
 /**
  * @typedef {{topic: string, payload?: string, payload_base64?: string, qos?: number, retain?: boolean,
  *   realm?: string}} Publish
@@ -121,7 +131,7 @@
 /**
  * @typedef {{access: Access, status: Status, bridges: Bridges, clients: Clients, client: Client, groups: Groups,
  *   realms: Realms, topics: Topics, tree: Level, why: Why, history: Past, "history/topics": PastTopics,
- *   "history/values": PastValues, publish: Published}} Replies
+ *   "history/values": PastValues, publish: Published, nodes: Nodes}} Replies
  */
 /** @typedef {{live: LiveLine, trace: TraceLine}} Streams */
 /** @typedef {{bytes: number, payload?: string, payload_base64?: string}} Payload */

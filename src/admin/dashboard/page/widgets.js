@@ -44,6 +44,19 @@ export const note = (kind, ...children) => h("p", { class: `note ${kind}` }, ...
 /** @param {Child[]} children */
 export const quiet = (...children) => h("p", { class: "quiet" }, ...children);
 
+/** A sentence about the nodes of a cluster that are not in a reply, or nothing. @param {string[]} [nodes] */
+export function missing(nodes = []) {
+  const which = `${nodes.length === 1 ? "node" : "nodes"} ${nodes.map(visible).join(", ")}`;
+  return nodes.length === 0 ? "" : `The part of the ${which} is missing, for want of an answer.`;
+}
+
+/**
+ * A table's column for the node, if any row has one.
+ * @template {{node?: string | null}} Row
+ * @param {Row[]} rows @returns {Column<Row>[]}
+ */
+export const nodeColumn = (rows) => (rows.some((it) => it.node) ? [["Node", (it) => name(it.node ?? "")]] : []);
+
 /** @param {unknown} error */
 export const failure = (error) => note("broken", messageOf(error).replace(/^[a-z]+ /, capitalised));
 

@@ -8,6 +8,7 @@ import {
   button,
   facts,
   link,
+  missing,
   name,
   note,
   ownRealm,
@@ -61,6 +62,8 @@ function details(it) {
     ["User", it.user && name(it.user)],
     ["Realm", it.realm && name(it.realm)],
     ["Address", it.address],
+    ["Node", it.node && name(it.node)],
+    ["Session's node", it.session_node && name(it.session_node)],
     ["Protocol", it.protocol && `${it.protocol} over ${it.transport}, keep-alive ${it.keep_alive} s`],
     ["Listener", it.listener],
     ["Policy", it.policy],
@@ -125,7 +128,11 @@ export function client({ query, signal, monitor }) {
     const received = await get("history", { ...question, to: id }, signal);
     const once = new Map([...sent.timeline, ...received.timeline].map((it) => [JSON.stringify(it), it]));
     const sentences = [...once.values()].toSorted((a, b) => a.time - b.time);
-    return [sentences.length > 0 ? timeline(sentences, realm) : quiet("Nothing is on record for the last hour.")];
+    const gone = missing(sent.silent_nodes);
+    return [
+      gone !== "" && quiet(gone),
+      sentences.length > 0 ? timeline(sentences, realm) : quiet("Nothing is on record for the last hour."),
+    ];
   });
   return [
     h("h1", {}, name(id)),

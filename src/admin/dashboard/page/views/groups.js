@@ -3,7 +3,19 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { count, size } from "../format.js";
-import { input, labelled, link, name, ownRealm, pager, quiet, refreshing, searchForm, table } from "../widgets.js";
+import {
+  input,
+  labelled,
+  link,
+  name,
+  nodeColumn,
+  ownRealm,
+  pager,
+  quiet,
+  refreshing,
+  searchForm,
+  table,
+} from "../widgets.js";
 
 /** @param {Group[]} all */
 export function groupTable(all) {
@@ -24,6 +36,7 @@ export function groupTable(all) {
       ["In flight", (it) => count(it.in_flight), "number"],
       ["Dropped", (it) => count(it.dropped), "number"],
       ["Kept", (it) => name(it.durable ? "on disk" : "in memory")],
+      ...nodeColumn(all),
       ["Why", (it) => link("why", past(it), "what it got")],
     ],
   );

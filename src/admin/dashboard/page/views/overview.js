@@ -5,7 +5,7 @@ import { Chart } from "../chart.js";
 import { h, patch } from "../dom.js";
 import { count, duration, plural, short, size, total, visible } from "../format.js";
 import { problems } from "../problems.js";
-import { facts, link, name, note, ownRealm, quiet, table, tiles, when, words } from "../widgets.js";
+import { facts, link, name, nodeColumn, note, ownRealm, quiet, table, tiles, when, words } from "../widgets.js";
 
 /** @import { Series } from "../chart.js" */
 /** @import { Monitor } from "../monitor.js" */
@@ -93,9 +93,13 @@ function summary(monitor, bridges) {
   );
   const isUnused = status.clients.connected + status.received.messages === 0;
   const well = !monitor.failure && note("kept", "Nothing is wrong.");
+  const totals = `The totals are of ${plural(status.counted_nodes?.length ?? 0, "node")}`;
+  const whose = status.node
+    ? `, as the node ${visible(status.node)}. ${totals}; shards and listeners are its own.`
+    : "";
   const rate = monitor.rates((it) => it.received.messages).at(-1);
   return [
-    quiet(`rusquitto ${status.version}, up ${duration(status.uptime_seconds)}, on ${status.io}`),
+    quiet(`rusquitto ${status.version}, up ${duration(status.uptime_seconds)}, on ${status.io}${whose}`),
     h("div", {}, ...(notes.length > 0 ? notes : [well])),
     h("div", {}, isUnused && h("p", {}, "No client has published yet. Try: rusquitto pub -t hello -m world")),
     tiles([
@@ -115,6 +119,7 @@ function bridgeTable(bridges) {
   return table("Bridges and webhooks", bridges, [
     ["Name", (it) => link("client", { id: it.client_id, realm: ownRealm(it.realm) }, name(it.name))],
     ["Kind", (it) => it.kind],
+    ...nodeColumn(bridges),
     ["State", (it) => (it.up ? "up" : h("b", { class: "bad" }, "down"))],
     ["URL", (it) => name(it.url)],
     ["Backlog", (it) => count(it.queued_messages), "number"],

@@ -15,6 +15,8 @@ const FLOODED = "Stopped, because this client is too busy to follow. Its last li
 function sentence(it) {
   const reason = it.reason ? `: ${it.reason}` : "";
   if (it.event === "packet") return `${it.direction === "in" ? "→" : "←"} ${it.packet} ${it.details ?? ""}`;
+  if (it.event === "node_silent") return `the node ${it.node} does not answer, so its lines are missing`;
+  if (it.event === "node_answers") return `the node ${it.node} answers again`;
   if (it.event === "skipped") return `${plural(it.count ?? 0, "line")} skipped`;
   const payload = it.bytes === undefined ? "" : ` = ${oneLine({ ...it, bytes: it.bytes })}`;
   if (it.event === "received") {

@@ -7,6 +7,7 @@ import {
   clientLink,
   input,
   labelled,
+  missing,
   name,
   note,
   quiet,
@@ -92,6 +93,7 @@ async function past({ query: { topic, from, to, realm, since, until }, signal, m
   const isWell =
     it.messages.length > 0 &&
     it.gaps.length === 0 &&
+    !it.silent_nodes?.length &&
     it.messages.every(({ fate, recipients = [] }) => {
       return fate === "routed" && recipients.every(({ outcome }) => ["sent", "acknowledged"].includes(outcome));
     });
@@ -99,7 +101,7 @@ async function past({ query: { topic, from, to, realm, since, until }, signal, m
     it.recorded_since && it.recorded_since > it.since ? ` The record begins at ${moment(it.recorded_since)}.` : "";
   const more = it.more ? " Earlier ones are left out; set Until to see them." : "";
   return [
-    note(isWell ? "kept" : "doubt", it.summary),
+    note(isWell ? "kept" : "doubt", `${it.summary} ${missing(it.silent_nodes)}`.trim()),
     quiet(`Until ${moment(it.until)}, newest first.${begins}${more}`),
     it.timeline.length > 0 && timeline(it.timeline, realm ?? it.messages[0]?.realm),
   ];

@@ -1,5 +1,7 @@
 //! The files: their limits, damage, gaps, and the format.
 
+mod cluster;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -14,7 +16,7 @@ use super::files::{list, millis, path_of};
 use super::{Question, Recorder, Replays, Scope, Seat};
 use crate::config::Config;
 use crate::fuzz::fuzz;
-use crate::message::{ClientKey, Content, Note};
+use crate::message::{ClientKey, Content, Message, Note};
 use crate::observe::{Arrival, Event, EventKind, Observer, Recall, Recalled, Section, Step, Who};
 use crate::packet::{Properties, QoS, ReasonCode};
 use crate::realm::{Authority, Realm, RealmRequest, Realms};
@@ -31,25 +33,35 @@ struct Rig {
 
 impl Rig {
     fn open(dir: &Path, change: impl FnOnce(&mut Config)) -> Self {
+        Self::open_at(dir, Seat::default(), change)
+    }
+
+    fn open_at(dir: &Path, seat: Seat, change: impl FnOnce(&mut Config)) -> Self {
         let (mut config, realms) = (Config::default(), Arc::new(Realms::new()));
         config.startup.history.dir = dir.into();
         change(&mut config);
         let now = Time { steady: 0, wall: millis(SystemTime::now()) - 500 };
-        let recorder = Recorder::open(&config, realms.clone(), Seat::default(), now).unwrap();
+        let recorder = Recorder::open(&config, realms.clone(), seat, now).unwrap();
         let observer = Observer::new(0, Some(recorder.tap.clone()), &Default::default());
         Self { config, realms, recorder, observer, now }
     }
 
-    /// From `plug`, and acknowledged by `panel`.
-    fn note(&mut self, realm: &Arc<Realm>, topic: &str, payload: &[u8]) {
-        let [plug, panel] = [(1, "plug"), (2, "panel")].map(|(key, name)| Who { realm, key: ClientKey(key), name });
+    /// From `plug`.
+    fn receive(&mut self, realm: &Arc<Realm>, topic: &str, payload: &[u8]) -> Message {
+        let plug = Who { realm, key: ClientKey(1), name: "plug" };
         self.observer.handle_time(self.now);
         let mark = self.observer.mark(&self.config.history, Duration::from_millis(self.now.steady), plug, topic);
         let mut buffer = Vec::new();
         let properties = Note { mark, ..Note::default() }.put_on(Properties::NONE, &mut buffer);
         let content = Content { properties, qos: QoS::AtLeastOnce, ..Content::plain(realm.id, topic, payload) };
         self.observer.received(&self.config.history, (plug, false), &content, Arrival::Routed);
-        self.observer.delivery(panel, &content, Step::Sent { packet_id: 1 });
+        Message::new(&content)
+    }
+
+    /// The same, and acknowledged by `panel`.
+    fn note(&mut self, realm: &Arc<Realm>, topic: &str, payload: &[u8]) {
+        let (message, panel) = (self.receive(realm, topic, payload), Who { realm, key: ClientKey(2), name: "panel" });
+        self.observer.delivery(panel, &message.content(), Step::Sent { packet_id: 1 });
         self.observer.acknowledged(panel, 1, ReasonCode::SUCCESS);
     }
 
@@ -251,7 +263,7 @@ fn a_deleted_realms_past_is_hidden_at_once_and_then_erased() {
 #[test]
 fn the_sample_of_format_1_is_read() {
     let dir = tempfile::tempdir().unwrap();
-    fs::write(path_of(dir.path(), 1), include_bytes!("../../testdata/history-format-1.history")).unwrap();
+    fs::write(path_of(dir.path(), 1), include_bytes!("../../../testdata/history-format-1.history")).unwrap();
     let mut rig = Rig::open(dir.path(), |config| config.history.max_age = None);
 
     let answer = rig.ask(Question { from: Some("plug".into()), ..Question::default() });
