@@ -103,6 +103,9 @@ _rusquitto() {
             rusquitto__subcmd__ctl,kick)
                 cmd="rusquitto__subcmd__ctl__subcmd__kick"
                 ;;
+            rusquitto__subcmd__ctl,nodes)
+                cmd="rusquitto__subcmd__ctl__subcmd__nodes"
+                ;;
             rusquitto__subcmd__ctl,realm)
                 cmd="rusquitto__subcmd__ctl__subcmd__realm"
                 ;;
@@ -147,6 +150,9 @@ _rusquitto() {
                 ;;
             rusquitto__subcmd__ctl__subcmd__help,kick)
                 cmd="rusquitto__subcmd__ctl__subcmd__help__subcmd__kick"
+                ;;
+            rusquitto__subcmd__ctl__subcmd__help,nodes)
+                cmd="rusquitto__subcmd__ctl__subcmd__help__subcmd__nodes"
                 ;;
             rusquitto__subcmd__ctl__subcmd__help,realm)
                 cmd="rusquitto__subcmd__ctl__subcmd__help__subcmd__realm"
@@ -273,6 +279,9 @@ _rusquitto() {
                 ;;
             rusquitto__subcmd__help__subcmd__ctl,kick)
                 cmd="rusquitto__subcmd__help__subcmd__ctl__subcmd__kick"
+                ;;
+            rusquitto__subcmd__help__subcmd__ctl,nodes)
+                cmd="rusquitto__subcmd__help__subcmd__ctl__subcmd__nodes"
                 ;;
             rusquitto__subcmd__help__subcmd__ctl,realm)
                 cmd="rusquitto__subcmd__help__subcmd__ctl__subcmd__realm"
@@ -851,7 +860,7 @@ _rusquitto() {
             return 0
             ;;
         rusquitto__subcmd__ctl)
-            opts="-p -h --port --api --token-file --cafile --json --profile --help status clients client kick forget trace topics groups bridges realms realm reload drain backup help"
+            opts="-p -h --port --api --token-file --cafile --json --profile --help status clients client kick forget trace topics groups bridges nodes realms realm reload drain backup help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1266,7 +1275,7 @@ _rusquitto() {
             return 0
             ;;
         rusquitto__subcmd__ctl__subcmd__help)
-            opts="status clients client kick forget trace topics groups bridges realms realm reload drain backup help"
+            opts="status clients client kick forget trace topics groups bridges nodes realms realm reload drain backup help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1392,6 +1401,20 @@ _rusquitto() {
             return 0
             ;;
         rusquitto__subcmd__ctl__subcmd__help__subcmd__kick)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        rusquitto__subcmd__ctl__subcmd__help__subcmd__nodes)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -1531,6 +1554,50 @@ _rusquitto() {
                     fi
                     return 0
                     ;;
+                --port)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                -p)
+                    COMPREPLY=("${cur}")
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o nospace
+                    fi
+                    return 0
+                    ;;
+                --api)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --token-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cafile)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
+                    COMPREPLY=($(compgen -W "$(rusquitto profile list --names 2>/dev/null)" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        rusquitto__subcmd__ctl__subcmd__nodes)
+            opts="-p -h --port --api --token-file --cafile --json --profile --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
                 --port)
                     COMPREPLY=("${cur}")
                     if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
@@ -2212,7 +2279,7 @@ _rusquitto() {
             return 0
             ;;
         rusquitto__subcmd__help__subcmd__ctl)
-            opts="status clients client kick forget trace topics groups bridges realms realm reload drain backup"
+            opts="status clients client kick forget trace topics groups bridges nodes realms realm reload drain backup"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -2324,6 +2391,20 @@ _rusquitto() {
             return 0
             ;;
         rusquitto__subcmd__help__subcmd__ctl__subcmd__kick)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        rusquitto__subcmd__help__subcmd__ctl__subcmd__nodes)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )

@@ -150,5 +150,5 @@ fn a_node_that_changes_its_role_goes_on_with_its_folder_its_marks_and_the_realms
     let after = Mark::of(owner.publish(1, "next").content().properties).unwrap();
 
     assert_eq!(after.tick() - before.tick(), 1000 * Mark::TICKS_PER_MICROSECOND);
-    assert!(memchr::memmem::find(&fs::read(path_of(dir.path(), 1)).unwrap(), b"a secret").is_some());
+    assert!(memchr::memmem::find(&fs::read(path_of(dir.path(), 2)).unwrap(), b"a secret").is_some());
 }
