@@ -35,6 +35,8 @@ pub(crate) struct Observer {
     now: Time,
     shard: u8,
     last_tick: u64,
+    /// That of the clients' keys.
+    hasher: RandomState,
     recording: Option<Recording>,
     watches: Vec<Watch>,
     windows: Vec<Window>,
@@ -110,8 +112,9 @@ impl Observer {
             Recording { tap, hasher, current: None, others, other_bytes: 0, due: NEVER, gap: None }
         });
         let (is_on, sees_packets, logs_packets, now, watches, windows) = Default::default();
+        let (shard, hasher) = (peer as u8, hasher.clone());
         let mut observer =
-            Self { is_on, sees_packets, logs_packets, now, shard: peer as u8, last_tick, recording, watches, windows };
+            Self { is_on, sees_packets, logs_packets, now, shard, last_tick, hasher, recording, watches, windows };
         observer.reconsider();
         observer
     }
@@ -135,7 +138,7 @@ impl Observer {
 
     pub(crate) fn set_watching(&mut self, watcher: Arc<Watcher>, is_watching: bool) {
         self.watches.retain(|it| !Arc::ptr_eq(&it.watcher, &watcher));
-        self.watches.extend(is_watching.then(|| Watch::new(watcher)));
+        self.watches.extend(is_watching.then(|| Watch::new(watcher, self.hasher.clone())));
         self.reconsider();
     }
 

@@ -247,7 +247,7 @@ async function cluster(page) {
   await see(page, "serves this page", "table");
 
   console.log("freeze a node");
-  await see(page, "The part of the node node-2 is missing", "header");
+  await see(page, "The node node-2 does not answer", "header");
   await see(page, "does not answer", "table");
   await inspect(page, "nodes");
 }

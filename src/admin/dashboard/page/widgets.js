@@ -46,8 +46,9 @@ export const quiet = (...children) => h("p", { class: "quiet" }, ...children);
 
 /** A sentence about the nodes of a cluster that are not in a reply, or nothing. @param {string[]} [nodes] */
 export function missing(nodes = []) {
-  const which = `${nodes.length === 1 ? "node" : "nodes"} ${nodes.map(visible).join(", ")}`;
-  return nodes.length === 0 ? "" : `The part of the ${which} is missing, for want of an answer.`;
+  const names = nodes.map(visible).join(", ");
+  if (nodes.length > 1) return `The nodes ${names} do not answer, so their parts are missing.`;
+  return nodes.length === 0 ? "" : `The node ${names} does not answer, so its part is missing.`;
 }
 
 /**

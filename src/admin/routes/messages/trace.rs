@@ -55,8 +55,8 @@ impl Api {
     pub(in crate::admin::routes) async fn trace(&self, uri: &Uri) -> Answer {
         let query = Query::of(uri, &["client", "filter", "realm", "payloads"])?;
         let [realm, client_id] = ["realm", "client"].map(|name| query.text(name).map(String::from));
-        let interest =
-            Interest { realm, client_id, pattern: query.pattern("filter")?, payloads: query.flag("payloads")? };
+        let (pattern, payloads) = (query.pattern("filter")?, query.flag("payloads")?);
+        let interest = Interest { realm, client_id, pattern, payloads, is_in_cluster: self.hub.cluster.is_some() };
         let too_many =
             |_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_TRACES} traces are running; end one"));
         let _turn = self.trace_turns.clone().try_acquire_owned().map_err(too_many)?;
