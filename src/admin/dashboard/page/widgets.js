@@ -44,6 +44,20 @@ export const note = (kind, ...children) => h("p", { class: `note ${kind}` }, ...
 /** @param {Child[]} children */
 export const quiet = (...children) => h("p", { class: "quiet" }, ...children);
 
+/** A sentence about the nodes of a cluster that are not in a reply, or nothing. @param {string[]} [nodes] */
+export function missing(nodes = []) {
+  const names = nodes.map(visible).join(", ");
+  if (nodes.length > 1) return `The nodes ${names} do not answer, so their parts are missing.`;
+  return nodes.length === 0 ? "" : `The node ${names} does not answer, so its part is missing.`;
+}
+
+/**
+ * A table's column for the node, if any row has one.
+ * @template {{node?: string | null}} Row
+ * @param {Row[]} rows @returns {Column<Row>[]}
+ */
+export const nodeColumn = (rows) => (rows.some((it) => it.node) ? [["Node", (it) => name(it.node ?? "")]] : []);
+
 /** @param {unknown} error */
 export const failure = (error) => note("broken", messageOf(error).replace(/^[a-z]+ /, capitalised));
 

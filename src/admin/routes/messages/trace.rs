@@ -20,7 +20,7 @@ use crate::server::{Hub, ShardCommand, StoreCommand};
 /// How often the lines are collected. With the size of a trace's queue, this bounds their rate.
 const INTERVAL: Duration = Duration::from_millis(100);
 /// An empty line after this long without any is how either end learns that the other has gone.
-const HEARTBEAT: Duration = Duration::from_secs(1);
+pub(in crate::admin::routes) const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the trace.
 struct Trace {
@@ -55,8 +55,8 @@ impl Api {
     pub(in crate::admin::routes) async fn trace(&self, uri: &Uri) -> Answer {
         let query = Query::of(uri, &["client", "filter", "realm", "payloads"])?;
         let [realm, client_id] = ["realm", "client"].map(|name| query.text(name).map(String::from));
-        let interest =
-            Interest { realm, client_id, pattern: query.pattern("filter")?, payloads: query.flag("payloads")? };
+        let (pattern, payloads) = (query.pattern("filter")?, query.flag("payloads")?);
+        let interest = Interest { realm, client_id, pattern, payloads, is_in_cluster: self.hub.cluster.is_some() };
         let too_many =
             |_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_TRACES} traces are running; end one"));
         let _turn = self.trace_turns.clone().try_acquire_owned().map_err(too_many)?;
