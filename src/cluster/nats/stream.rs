@@ -113,8 +113,11 @@ impl Stream for NatsStream {
     }
 
     fn purge_before(&mut self, position: u64) -> Result<()> {
-        // The server takes 0 for everything.
-        self.wait_for(async { self.stream.purge().sequence(position.max(1)).await.map(drop).map_err(failed) })
+        // Nothing comes before 1. A server takes 0 for everything, and one of 2.10 takes 1 for that too.
+        if position <= 1 {
+            return Ok(());
+        }
+        self.wait_for(async { self.stream.purge().sequence(position).await.map(drop).map_err(failed) })
     }
 
     fn now(&self) -> Millis {
