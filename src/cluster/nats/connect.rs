@@ -1,5 +1,7 @@
 //! The connection to the engine, with its TLS and its login.
 
+use std::error::Error;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -113,9 +115,16 @@ impl Access {
                 ConnectError::Login(error.to_string())
             }
             ConnectErrorKind::Tls => ConnectError::Tls(error.to_string()),
+            _ if is_from_tls(&error) => ConnectError::Tls(error.to_string()),
             _ => ConnectError::Unreachable(error.to_string()),
         })
     }
+}
+
+/// The library reports a handshake that either side has refused as an error of I/O.
+fn is_from_tls(error: &async_nats::ConnectError) -> bool {
+    let cause = error.source().and_then(|it| it.downcast_ref::<io::Error>()).and_then(io::Error::get_ref);
+    cause.is_some_and(|it| it.is::<rustls::Error>())
 }
 
 fn read_credentials(text: &str) -> Result<Login, ConfigError> {
