@@ -83,6 +83,8 @@ struct Seen {
     renewals: u32,
     absences: u32,
     record: LeaseRecord,
+    /// The settings in which it has been reported to differ from this node.
+    differs_in: Vec<&'static str>,
 }
 
 impl<R: Registry> Membership<R> {
@@ -238,9 +240,15 @@ impl<R: Registry> Watch<'_, R> {
         }
         let others = self.view.members.iter().map(|member| member.incarnation).filter(|&node| node != self.me);
         for looked in join_all(Vec::from_iter(others).into_iter().map(|node| self.look_at(node))).await {
-            let (node, seen) = looked?;
+            let (node, mut seen) = looked?;
             if let LeaseRecord::Held { status, .. } = &seen.record {
                 self.roster.set_status_of(node, status.clone(), seen.since);
+                seen.differs_in = status.digests.differences(&self.roster.status().digests);
+                let is_news = self.others.get(&node).is_none_or(|known| known.differs_in != seen.differs_in);
+                if let Some(member) = self.view.member(node).filter(|_| is_news && !seen.differs_in.is_empty()) {
+                    let settings = seen.differs_in.join(", ");
+                    warn!(node = member.name, settings, "a node's settings differ from this one's: give all the same");
+                }
             }
             self.others.insert(node, seen);
         }
@@ -310,6 +318,7 @@ impl<R: Registry> Watch<'_, R> {
                 renewals: known.map_or(0, |it| it.renewals + 1),
                 absences,
                 record,
+                differs_in: Vec::new(),
             },
         };
         let patience = match &seen.record {
