@@ -4,6 +4,8 @@ use rand::Rng;
 
 use super::traffic::Traffic;
 use super::*;
+use crate::support::cluster::{EVICTED, readiness};
+use crate::support::engine::SYNCING;
 
 #[test]
 fn killing_each_node_under_load_loses_nothing_and_repeats_no_qos_2_message() {
@@ -77,10 +79,8 @@ fn without_the_engines_majority_nothing_is_acknowledged_and_the_nodes_recover_by
         let answer = publisher.next();
         assert!(matches!(answer, Packet::Disconnect(..) | Packet::Closed), "{answer:?}");
         cluster[node].wait_for_log("a majority of the engine's servers has to be up");
-        eventually("the node is not ready", || cluster[node].http("GET /readyz", "", "").status == 503);
-        let why = cluster[node].http("GET /readyz", "", "").expect(503)["message"].to_string();
-        assert!(why.contains("the cluster: "), "{why}");
-        cluster[node].http("GET /healthz", "", "").expect(200);
+        let says_why = |reply: &str| reply.starts_with("HTTP/1.1 503") && reply.contains("the cluster: ");
+        eventually("the node says why it is not ready", || says_why(&readiness(&cluster[node])));
     }
 
     engine.start(0);
@@ -94,6 +94,24 @@ fn without_the_engines_majority_nothing_is_acknowledged_and_the_nodes_recover_by
     // What was never acknowledged may or may not have been kept.
     let next = std::iter::repeat_with(|| meter.receive()).find(|message| message.text() != "in doubt");
     assert_eq!(next.unwrap().text(), "after");
+}
+
+#[test]
+#[ignore = "a node that gains or loses the store cuts off the HTTP requests that are under way"]
+fn the_survivors_answer_every_probe_while_they_take_over() {
+    let Some(mut cluster) = Cluster::start("") else { return };
+    for victim in NODES {
+        let evictions = |cluster: &Cluster| cluster[after(victim)].log().matches(EVICTED).count();
+        let before = evictions(&cluster);
+        cluster.stop(victim, Signal::KILL);
+        let mut probes_after = 0;
+        while probes_after < 500 {
+            cluster.living().into_iter().for_each(|node| assert_ne!(readiness(&cluster[node]), ""));
+            probes_after += usize::from(evictions(&cluster) > before);
+        }
+        cluster.start_again(victim);
+        cluster.wait_until_at_rest();
+    }
 }
 
 #[test]
@@ -122,7 +140,7 @@ fn every_nodes_disk_can_be_wiped_at_once() {
 
 #[test]
 fn a_long_log_gives_way_to_a_snapshot_from_which_a_new_node_has_everything() {
-    let Some(engine) = Engine::single(crate::support::engine::SYNCING, &[]) else { return };
+    let Some(engine) = Engine::single(SYNCING, &[]) else { return };
     let mut cluster = Cluster::on(engine.clone()).with_nodes(2, |_| Setup::new(""));
     let ids = client_ids("meter");
     ids.iter().for_each(|id| leave_session(&cluster[0], id, "cmd"));

@@ -3,7 +3,8 @@
 use std::fs;
 
 use super::*;
-use crate::support::{Finished, rusquitto};
+use crate::support::mqtt::tcp;
+use crate::support::{Finished, Mosquitto, require, rusquitto};
 
 /// Runs `import` with the settings that `setup` would serve with.
 fn import(setup: Setup, content: impl AsRef<[u8]>) -> Finished {
@@ -17,11 +18,11 @@ fn backup_of(broker: &Broker) -> Vec<u8> {
     fs::read(broker.path("store.bak")).unwrap()
 }
 
-fn cluster_from(content: &[u8], settings: &str) -> Option<Cluster> {
+fn cluster_from(content: &[u8]) -> Option<Cluster> {
     let cluster = Cluster::on(Engine::shared()?);
-    let done = import(cluster.member(Setup::new(settings)), content).expect_code(0).stdout;
+    let done = import(cluster.member(Setup::new("")), content).expect_code(0).stdout;
     assert!(done.contains(&format!("the cluster {}", cluster.name)), "{done}");
-    Some(cluster.with_nodes(3, |_| Setup::new(settings)))
+    Some(cluster.with_nodes(3, |_| Setup::new("")))
 }
 
 #[test]
@@ -31,7 +32,7 @@ fn a_single_brokers_backup_goes_into_a_cluster_and_the_clusters_into_a_single_br
     single.client("operator").publish_all(numbered("cmd", 0..50, 2).map(Message::retained));
     let backup = backup_of(&single);
 
-    let Some(mut cluster) = cluster_from(&backup, "") else { return };
+    let Some(mut cluster) = cluster_from(&backup) else { return };
 
     for (id, node) in ids.iter().zip(NODES.cycle()) {
         cluster[node].client("late").subscribed("cmd", 1).expect(&["49"]);
@@ -57,7 +58,7 @@ fn a_single_brokers_backup_goes_into_a_cluster_and_the_clusters_into_a_single_br
 #[test]
 fn a_store_of_format_1_goes_into_a_cluster() {
     let sample = include_bytes!("../../../testdata/store-format-1.redb");
-    let Some(cluster) = cluster_from(sample, "") else { return };
+    let Some(cluster) = cluster_from(sample) else { return };
     // Its sessions expire, by the calendar. Its realm and what is retained there do not.
     for node in NODES {
         let member = Connect::new("reader").login("org:a", "a key of at least thirty-two bytes");
@@ -67,16 +68,22 @@ fn a_store_of_format_1_goes_into_a_cluster() {
 
 #[test]
 fn a_mosquitto_db_goes_into_a_cluster() {
-    let sample = include_bytes!("../../../testdata/mosquitto-2.1.2.db");
-    let Some(cluster) = cluster_from(sample, "auth.trust_usernames = true") else { return };
+    if !require("mosquitto") {
+        return;
+    }
+    let (dir, ids) = (tempfile::tempdir().unwrap(), client_ids("meter"));
+    let mosquitto = Mosquitto::start(dir.path(), "persistence true\nallow_anonymous true");
+    for id in &ids {
+        Connect::new(id).persistent().over(tcp(mosquitto.address)).subscribed("cmd", 1).disconnect();
+    }
+    Connect::new("operator").over(tcp(mosquitto.address)).publish_all(numbered("cmd", 0..15, 1).map(Message::retained));
+    mosquitto.stop();
 
-    let mut sensor = Connect::new("sensor").level(4).persistent().to(&cluster[1]);
-    assert!(sensor.connack.session_present);
-    sensor.ping();
-    let mut plug = Connect::new("plug").persistent().login("bob", "").to(&cluster[2]);
-    assert!(plug.connack.session_present && matches!(plug.next(), Packet::PubRel(_)));
-    plug.expect(&["sent", "waiting"]);
-    for node in NODES {
-        assert!(cluster[node].client("late").subscribed("state/#", 0).receive().retain);
+    let Some(cluster) = cluster_from(&fs::read(dir.path().join("mosquitto.db")).unwrap()) else { return };
+
+    cluster[1].client("operator").publish_all(numbered("cmd", 15..20, 1));
+    for (id, node) in ids.iter().zip(NODES.cycle()) {
+        expect_numbers(&mut resume(&cluster[node], id), 0..20);
+        cluster[node].client("late").subscribed("cmd", 1).expect(&["14"]);
     }
 }

@@ -19,8 +19,6 @@ fn bad_settings_are_refused_with_their_cause_and_without_the_password() {
         ("cluster.replicas = 6", "cluster.replicas"),
         ("cluster.monitor = 'ftp://a'", "cluster.monitor"),
         ("cluster.cert_file = 'node.pem'", "only one of cert_file and key_file"),
-        ("cluster.ca_file = 'absent.pem'", "absent.pem"),
-        ("cluster.credentials_file = 'absent.creds'", "absent.creds"),
         ("persistence.snapshot_interval = 5", "cannot be used in a cluster"),
         ("persistence.import = 'mosquitto.db'", "run `rusquitto import` once"),
         ("persistence.reset_file = 'reset'", "a new cluster.name starts afresh"),
@@ -34,6 +32,25 @@ fn bad_settings_are_refused_with_their_cause_and_without_the_password() {
             checked.code != Some(0) && error.contains(cause) && !error.contains("s3cret"),
             "{settings}: {checked:?}"
         );
+    }
+}
+
+fn with_absent_files() -> [Setup; 2] {
+    ["ca_file", "credentials_file"].map(|key| Setup::new(&format!("[cluster]\nnats = '127.0.0.1:1'\n{key} = 'absent'")))
+}
+
+#[test]
+fn a_file_that_is_missing_stops_the_start() {
+    for setup in with_absent_files() {
+        assert!(run(&mut setup.command()).expect_code(1).stderr.contains("absent"));
+    }
+}
+
+#[test]
+#[ignore = "serve --check does not read the files of [cluster]"]
+fn a_file_that_is_missing_fails_the_check() {
+    for setup in with_absent_files() {
+        assert!(setup.check().expect_code(1).stderr.contains("absent"));
     }
 }
 

@@ -79,6 +79,12 @@ impl Traffic {
             meanwhile();
             self.winding_down_since.get_or_init(Instant::now);
         });
+        for stream in self.pairs.iter().filter(|stream| stream.retain) {
+            for _ in &self.nodes {
+                let value = self.reconnect(&Connect::new("reader")).subscribed(&stream.topic, 0).receive();
+                assert!(value.retain && is_last(&value), "{value:?}");
+            }
+        }
     }
 
     pub fn streams(&self) -> impl Iterator<Item = &Stream> {
@@ -152,10 +158,10 @@ impl Traffic {
             reader.send_subscribe(&[(&stream.topic, 0)], Vec::new());
             let mut packets = std::iter::repeat_with(|| reader.next());
             if let Some(Packet::Publish(value)) = packets.find(|it| !matches!(it, Packet::SubAck(..))) {
-                assert!(value.retain, "{}: nothing was retained", stream.topic);
                 let number = number_in(&value);
                 assert!(number + 1 >= acknowledged, "{}: {number} is retained after {acknowledged}", stream.topic);
-                self.retained_reads.fetch_add(1, Relaxed);
+                // A live message may overtake the retained one.
+                self.retained_reads.fetch_add(value.retain.into(), Relaxed);
             }
         }
     }

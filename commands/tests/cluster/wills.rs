@@ -2,6 +2,7 @@
 
 use super::traffic::Traffic;
 use super::*;
+use crate::support::cluster::EVICTED;
 
 struct Device {
     connect: Connect,
@@ -49,7 +50,6 @@ fn the_wills_of_a_dead_nodes_clients_go_out_once() {
     for victim in NODES {
         let stem = format!("plug-{victim}");
         let _connected = Device::several(&cluster[victim], &stem);
-        Device::new(&cluster[victim], "left", true).client.disconnect();
 
         without(&mut cluster, victim, |cluster| expect_wills(&cluster[after(victim)], &client_ids(&stem)));
     }
@@ -106,5 +106,5 @@ fn draining_and_restarting_each_node_in_turn_loses_nothing_and_publishes_no_will
     });
 
     expect_wills(&cluster[0], &[]);
-    assert!(NODES.all(|node| !cluster[node].log().contains(crate::support::cluster::EVICTED)));
+    NODES.for_each(|node| assert!(!cluster[node].log().contains(EVICTED), "a node has left without saying so"));
 }

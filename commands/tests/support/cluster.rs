@@ -8,12 +8,13 @@
 //! ```
 
 use std::fs;
+use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::ops::Index;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::mqtt::{Client, Connect};
+use super::mqtt::{Client, Connect, tcp};
 use super::process::PATIENCE;
 use super::{Broker, Engine, Host, ReservedPort, SHARD_COUNTS, Setup, Signal, eventually};
 
@@ -123,7 +124,7 @@ impl Cluster {
             self[index].wait_for_log(JOINED);
             let probe = || try_to_connect(self[index].address("mqtt"), &Connect::new(""));
             eventually("every node answers a CONNECT", || probe().is_some());
-            eventually("every node is ready", || self[index].http("GET /readyz", "", "").status == 200);
+            eventually("every node is ready", || readiness(&self[index]).starts_with("HTTP/1.1 200"));
         }
     }
 
@@ -212,6 +213,14 @@ pub fn try_to_connect(address: SocketAddr, connect: &Connect) -> Option<Client> 
     socket.set_nodelay(true).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     connect.try_over(socket)
+}
+
+/// The whole reply to `/readyz`. A node whose role changes may cut it off.
+pub fn readiness(node: &Broker) -> String {
+    let (mut socket, mut reply) = (tcp(node.address("http")), String::new());
+    let _ = socket.write_all(b"GET /readyz HTTP/1.1\r\nHost: node\r\nConnection: close\r\n\r\n");
+    let _ = socket.read_to_string(&mut reply);
+    reply
 }
 
 pub fn name_of(index: usize) -> String {
