@@ -23,7 +23,8 @@ pub(crate) enum ConnectError {
     Unreachable(String),
     #[error(
         "JetStream cannot keep {replicas} replicas yet: {cause}\n  \
-         that needs {replicas} of its servers in one cluster, and a majority of them all; or lower cluster.replicas"
+         that needs {replicas} of its servers in one cluster, and a majority of them all; or lower cluster.replicas. \
+         If all are up, restart any that the leader's /jsz does not list, since one of 2.10 can start mute"
     )]
     NoStreams { replicas: usize, cause: String },
     #[error(
