@@ -161,6 +161,7 @@ impl Engine {
                 Some(false) if heard_of_at.elapsed() < MUTE_AFTER => false,
                 is_heard => {
                     if is_heard.is_some() {
+                        println!("{} is not heard, and is restarted", name_of(index));
                         self.kill(index);
                         self.start(index);
                     }
@@ -178,9 +179,12 @@ impl Engine {
 
     /// `None` while there is no leader.
     fn is_heard(&self, index: usize) -> Option<bool> {
-        let group = |index| self.report(index, "/jsz")["meta_cluster"].take();
-        let (leader, group) =
-            (0..self.len()).map(|it| (it, group(it))).find(|(it, group)| group["leader"] == name_of(*it))?;
+        let groups = Vec::from_iter((0..self.len()).map(|it| self.report(it, "/jsz")["meta_cluster"].take()));
+        // A server that has been cut off may still take itself for the leader.
+        let followers = |leader| groups.iter().filter(|group| group["leader"] == name_of(leader)).count();
+        let leader =
+            (0..self.len()).find(|&it| 2 * followers(it) > self.len() && groups[it]["leader"] == name_of(it))?;
+        let group = &groups[leader];
         let is_recent = |nanoseconds: u64| (1..HEARD_WITHIN.as_nanos()).contains(&nanoseconds.into());
         let is_heard = |it: &Value| it["name"] == name_of(index) && it["active"].as_u64().is_some_and(is_recent);
         Some(leader == index || group["replicas"].as_array().is_some_and(|all| all.iter().any(is_heard)))
