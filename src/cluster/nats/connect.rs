@@ -1,5 +1,7 @@
 //! The connection to the engine, with its TLS and its login.
 
+use std::error::Error;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +23,8 @@ pub(crate) enum ConnectError {
     Unreachable(String),
     #[error(
         "JetStream cannot keep {replicas} replicas yet: {cause}\n  \
-         that needs {replicas} of its servers in one cluster, and a majority of them all; or lower cluster.replicas"
+         that needs {replicas} of its servers in one cluster, and a majority of them all; or lower cluster.replicas. \
+         If all are up, restart any that the leader's /jsz does not list, since one of 2.10 can start mute"
     )]
     NoStreams { replicas: usize, cause: String },
     #[error(
@@ -113,9 +116,16 @@ impl Access {
                 ConnectError::Login(error.to_string())
             }
             ConnectErrorKind::Tls => ConnectError::Tls(error.to_string()),
+            _ if is_from_tls(&error) => ConnectError::Tls(error.to_string()),
             _ => ConnectError::Unreachable(error.to_string()),
         })
     }
+}
+
+/// The library reports a handshake that either side has refused as an error of I/O.
+fn is_from_tls(error: &async_nats::ConnectError) -> bool {
+    let cause = error.source().and_then(|it| it.downcast_ref::<io::Error>()).and_then(io::Error::get_ref);
+    cause.is_some_and(|it| it.is::<rustls::Error>())
 }
 
 fn read_credentials(text: &str) -> Result<Login, ConfigError> {
