@@ -71,6 +71,8 @@ mod shard;
 mod store;
 
 #[cfg(feature = "broker")]
+mod gateway;
+#[cfg(feature = "broker")]
 mod history;
 
 #[cfg(feature = "broker")]

@@ -1,5 +1,7 @@
 //! The bridges and webhooks whose sessions have their home on one shard.
 
+use std::sync::Arc;
+
 use super::calls::{Call, Calls, LinkEvent, LinkId};
 use super::mqtt::Bridge;
 use super::plan::Plan;
@@ -16,6 +18,8 @@ pub(crate) struct Bridges {
     webhooks: Vec<Webhook>,
     calls: Calls,
     has_started: bool,
+    /// All of them, wherever their homes are.
+    plans: Arc<[Plan]>,
 }
 
 impl Bridges {
@@ -31,7 +35,8 @@ impl Bridges {
     }
 
     /// Adds, changes and removes them. One whose settings are the same is not disturbed.
-    pub fn configure(&mut self, shard: &mut Shard, plans: &[Plan]) {
+    pub fn configure(&mut self, shard: &mut Shard, plans: &Arc<[Plan]>) {
+        self.plans = plans.clone();
         let (mut bridges, mut webhooks) = (std::mem::take(&mut self.bridges), std::mem::take(&mut self.webhooks));
         let mut new = Vec::new();
         for each in plans.iter().filter(|plan| plan.session().is_at_home(shard)).collect::<Vec<_>>() {
@@ -46,11 +51,12 @@ impl Bridges {
                 },
             }
         }
-        for bridge in bridges {
-            bridge.remove(shard, &mut self.calls);
+        // In a cluster, one whose partition has moved goes on elsewhere.
+        for mut bridge in bridges {
+            if bridge.session().is_at_home(shard) { bridge.remove(shard, &mut self.calls) } else { bridge.hang_up(shard, &mut self.calls) }
         }
-        for webhook in webhooks {
-            webhook.remove(shard, &mut self.calls);
+        for mut webhook in webhooks {
+            if webhook.session().is_at_home(shard) { webhook.remove(shard, &mut self.calls) } else { webhook.hang_up(shard, &mut self.calls) }
         }
         for plan in new {
             match plan {
@@ -60,6 +66,13 @@ impl Bridges {
         }
         if !std::mem::replace(&mut self.has_started, true) {
             retire_others(shard, plans);
+        }
+    }
+
+    /// In a cluster: partitions have come to this node, or gone.
+    pub fn follow_partitions(&mut self, shard: &mut Shard) {
+        if std::mem::take(&mut self.has_started) {
+            self.configure(shard, &self.plans.clone());
         }
     }
 

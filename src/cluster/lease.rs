@@ -1,7 +1,7 @@
 //! For how long one incarnation may act.
 //!
-//! What is stored rests on the log's fence, and on no clock. The lease is for all that needs no commit: an owner that
-//! has been replaced must not acknowledge a message just because it knows of no durable subscriber.
+//! What is stored rests on the log's fence, and on no clock. The lease is for all that needs no commit: a node that
+//! has been evicted must not acknowledge a message just because it knows of no durable subscriber.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;

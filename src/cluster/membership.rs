@@ -1,4 +1,4 @@
-//! A node's place in the view: it joins, renews its lease, evicts those that do not, and takes the store if that is free.
+//! A node's place in the view: it joins, renews its lease, evicts those that do not, and moves partitions.
 //!
 //! No node leads. Every change is a swap by the revision that its author has read, so of two that race one fails. An
 //! eviction swaps the member's lease first. After that the member cannot renew it, and anyone may mend the view.
@@ -11,18 +11,19 @@ use tracing::{info, warn};
 
 use super::engine::{EngineError, Registry};
 use super::lease::{EARLIEST_EVICTION, Lease, Standing};
-use super::records::{self, FormatError, Incarnation, LeaseRecord, MAX_MEMBERS, Member, Status, VIEW_KEY, View};
+use super::records::{self, FormatError, Incarnation, LeaseRecord, MAX_MEMBERS, Member, Move, VIEW_KEY, View};
 use super::roster::Roster;
+use crate::realm::ClusterKey;
 use crate::time::Millis;
 
 const RENEWAL_INTERVAL: Millis = 400;
 const ROUND_INTERVAL: Millis = 200;
+/// While a partition moves, each step of which waits for one node to read what another has written.
+const BRISK_INTERVAL: Millis = 20;
 /// How often the lease of a member is read while it listens.
 const LEASE_READ_INTERVAL: Millis = 1000;
 /// A member that nobody has found listening for so many rounds, and whose lease stands still, has been killed.
 const ABSENCES: u32 = 5;
-/// How long the best node has to take a store that is free, before any other does.
-const NOMINATION_PATIENCE: Millis = 2000;
 /// While renewals fail, the connection moves this often, since its server may be the one that is cut off.
 const SERVER_PATIENCE: Millis = 3000;
 
@@ -35,6 +36,8 @@ pub(crate) struct Candidate {
     pub lease: Millis,
     /// Wall-clock time, less that of the registry's clock.
     pub wall_offset: u64,
+    /// For a cluster that it is the first to join.
+    pub key: ClusterKey,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +50,8 @@ pub(crate) enum JoinError {
     NameTaken(String),
     #[error("the cluster has {MAX_MEMBERS} nodes, which is the most that it can\n  stop one of them")]
     Full,
+    #[error("the cluster was made with {0} partitions, and keeps them\n  set cluster.partitions = {0}")]
+    Partitions(u8),
 }
 
 pub(crate) struct Membership<R> {
@@ -70,7 +75,8 @@ struct Watch<'a, R> {
     view: View,
     revision: u64,
     others: BTreeMap<Incarnation, Seen>,
-    ownerless_since: Option<Millis>,
+    /// When the others are next looked at.
+    next_look: Millis,
 }
 
 /// What is known of another member's lease.
@@ -119,7 +125,7 @@ impl<R: Registry> Membership<R> {
             view,
             revision: 0,
             others,
-            ownerless_since: None,
+            next_look: 0,
         };
         let outcome = match select(Box::pin(watch.run()), Box::pin(self.keep_renewing(me, &lease, revision))).await {
             Either::Left((outcome, _)) => outcome,
@@ -149,6 +155,7 @@ impl<R: Registry> Membership<R> {
         while let Some(found) = self.registry.get(VIEW_KEY).await? {
             let mut view: View = records::decode(&found.bytes)?;
             view.remove(*me, self.registry.now().wrapping_add(self.candidate.wall_offset), false);
+            view.rebalance();
             if self.registry.swap(VIEW_KEY, found.number, records::encode(&view)).await?.is_some() {
                 self.roster.set_view(None, &view);
                 break;
@@ -222,7 +229,11 @@ impl<R: Registry> Watch<'_, R> {
             match self.round().await {
                 Ok(true) => {}
                 // The renewals report that.
-                Ok(false) | Err(JoinError::Engine(_)) => self.registry.sleep(ROUND_INTERVAL).await,
+                Err(JoinError::Engine(_)) => self.registry.sleep(ROUND_INTERVAL).await,
+                Ok(false) => {
+                    let is_moving = self.view.partitions.iter().any(|placement| placement.moving != Move::No);
+                    self.registry.sleep(if is_moving { BRISK_INTERVAL } else { ROUND_INTERVAL }).await;
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -238,7 +249,12 @@ impl<R: Registry> Watch<'_, R> {
             self.lease.end("the other nodes have evicted it");
             return Ok(false);
         }
-        let others = self.view.members.iter().map(|member| member.incarnation).filter(|&node| node != self.me);
+        if self.revision > 0 && self.view.key.partitions != self.candidate.key.partitions {
+            return Err(JoinError::Partitions(self.view.key.partitions));
+        }
+        let is_due = !self.has_joined || self.next_look <= self.registry.now();
+        self.next_look = if is_due { self.registry.now() + ROUND_INTERVAL } else { self.next_look };
+        let others = self.view.members.iter().map(|member| member.incarnation).filter(|&node| is_due && node != self.me);
         for looked in join_all(Vec::from_iter(others).into_iter().map(|node| self.look_at(node))).await {
             let (node, mut seen) = looked?;
             if let LeaseRecord::Held { status, .. } = &seen.record {
@@ -261,13 +277,15 @@ impl<R: Registry> Watch<'_, R> {
         if !self.has_joined
             && let Some(name) = self.free_name(&next)?
         {
-            next.cluster_id = if self.revision == 0 { self.me.0 } else { next.cluster_id };
-            next.add(Member { incarnation: self.me, name, joined_at: wall, number: next.free_number() });
+            if self.revision == 0 {
+                next = View::new(self.me.0, self.candidate.key);
+            }
+            next.add(Member { incarnation: self.me, name, joined_at: wall, number: next.free_number(), is_draining: false });
         }
-        self.ownerless_since = next.owner.is_none().then(|| self.ownerless_since.unwrap_or(now));
-        if self.has_joined && self.should_own(&next, now) {
-            next.owner = Some(self.me);
+        if next.member(self.me).is_some() {
+            self.roster.do_own_part(&mut next, self.me);
         }
+        next.rebalance();
         if next == self.view {
             return Ok(false);
         }
@@ -357,20 +375,6 @@ impl<R: Registry> Watch<'_, R> {
         }
         Ok(None)
     }
-
-    /// Whether this node is to take a store that is free. One that is being drained, or is behind, lets the others.
-    fn should_own(&self, view: &View, now: Millis) -> bool {
-        let Some(since) = self.ownerless_since else { return false };
-        let (merit, own) =
-            (|it: &Status| it.position.map(|position| (!it.is_draining, position)), self.roster.status());
-        let is_better = |(node, seen): (&Incarnation, &Seen)| match &seen.record {
-            LeaseRecord::Held { status, .. } => {
-                view.member(*node).is_some() && seen.absences == 0 && merit(status) > merit(&own)
-            }
-            _ => false,
-        };
-        own.position.is_some() && (now >= since + NOMINATION_PATIENCE || !self.others.iter().any(is_better))
-    }
 }
 
 fn log_changes(old: &View, new: &View) {
@@ -382,8 +386,5 @@ fn log_changes(old: &View, new: &View) {
     }
     for member in new.members.iter().filter(|member| old.member(member.incarnation).is_none()) {
         info!(node = member.name, "a node has joined");
-    }
-    if let Some(owner) = new.owner.filter(|&owner| old.owner != Some(owner)).and_then(|owner| new.member(owner)) {
-        info!(node = owner.name, "the store has a new owner");
     }
 }

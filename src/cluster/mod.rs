@@ -1,27 +1,33 @@
 //! Several brokers as one, on NATS JetStream, which is called the engine here. docs/cluster.md has the promises.
 //!
-//! One node owns the store and serves every session. The others relay their clients to it, and follow its log so that
-//! any of them can take its place. Each module imports only from those above it here, and all but the last two run in
+//! This is what holds the nodes together: who is a member, who has which partition, the partitions' logs, and the links.
+//! What the nodes say to each other about messages is the [gateway](crate::gateway)'s. Each module imports only from those above it here, and all but the last two run in
 //! the simulation too:
 //!
 //! | Module | Job |
 //! | --- | --- |
 //! | `engine` | What the engine has to offer |
 //! | `records` | What nodes write there about themselves and the cluster |
+//! | `placement` | Which member has each partition |
 //! | `lease` | For how long this node may act |
 //! | `link` | Byte streams between nodes, over messages that may be lost |
-//! | `log` | The store's commits in the engine: writing, following, fencing and snapshots |
+//! | `log` | A partition's commits in the engine: writing, following, fencing and snapshots |
+//! | `duties` | What that asks of this node |
 //! | `roster` | What this node knows of the cluster, for its other threads |
-//! | `membership` | Joining, renewing, evicting, and choosing the owner |
+//! | `membership` | Joining, renewing, evicting, and moving partitions |
 //! | `nats` | The real engine |
 //! | `node` | The threads that run all that |
 
 mod engine;
 mod records;
 
+mod placement;
+
 mod lease;
 mod link;
 mod log;
+
+mod duties;
 
 mod roster;
 
@@ -33,13 +39,14 @@ mod node;
 
 #[cfg(test)]
 pub(crate) use engine::{EngineError, Registry, Stream, Versioned};
+pub(crate) use duties::Seat;
 pub(crate) use lease::{Lease, Standing, boot_clock};
-pub(crate) use link::{End, Pipe, Service};
+pub(crate) use link::{End, Exchange, Pipe, Service};
 pub(crate) use log::Promotion;
 #[cfg(test)]
 pub(crate) use log::{Follower, compact};
 #[cfg(test)]
 pub(crate) use membership::{Candidate, Membership};
-pub(crate) use node::{ClusterError, Importer, Node, Offer, OwnStore, Term};
+pub(crate) use node::{ClusterError, Host, Importer, Node, OwnStore};
 pub(crate) use records::Incarnation;
 pub(crate) use roster::{NodeFacts, NodeRole, Roster};

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Digests;
+use crate::realm::ClusterKey;
 use crate::time::Millis;
 
 /// Of these records, of the log's entries and of the links' frames. Each carries it.
@@ -15,7 +16,7 @@ pub(crate) const VIEW_KEY: &str = "view";
 /// The most nodes in a cluster, and the most former ones that it remembers.
 pub(crate) const MAX_MEMBERS: usize = 64;
 
-/// One node, from when it joins until it leaves or is evicted. Random, and never used again.
+/// One node, from when it joins until it leaves or is evicted. Random, above 255, and never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Incarnation(pub u64);
 
@@ -38,8 +39,9 @@ pub(crate) struct View {
     pub cluster_id: u64,
     /// The oldest first.
     pub members: Vec<Member>,
-    /// It keeps the store for as long as it is a member.
-    pub owner: Option<Incarnation>,
+    pub key: ClusterKey,
+    /// The shared one is the last.
+    pub partitions: Vec<Placement>,
     /// Those that have not come back under their name, the oldest first.
     pub departed: Vec<Departure>,
 }
@@ -51,8 +53,31 @@ pub(crate) struct Member {
     /// Wall-clock time.
     pub joined_at: u64,
     /// Below [`MAX_MEMBERS`], and no other member's. It is a part of the marks of the messages that enter there.
-    #[serde(default)]
     pub number: u8,
+    /// It gives its partitions up, and is given none while another can have them.
+    pub is_draining: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Placement {
+    /// `None` only while there is no member.
+    pub owner: Option<Incarnation>,
+    /// It follows the log, and is the next owner.
+    pub standby: Option<Incarnation>,
+    pub moving: Move,
+}
+
+/// How far a partition has got in passing to its standby while its owner lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Move {
+    #[default]
+    No,
+    Asked,
+    /// The standby has caught up, and the owner is to close the store.
+    Ready,
+    /// The two have changed places, and the new owner does not serve it yet.
+    Landing,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +89,10 @@ pub(crate) struct Departure {
 }
 
 impl View {
+    pub fn new(cluster_id: u64, key: ClusterKey) -> Self {
+        Self { cluster_id, key, partitions: key.all_partitions().map(|_| Placement::default()).collect(), ..Self::default() }
+    }
+
     pub fn member(&self, node: Incarnation) -> Option<&Member> {
         self.members.iter().find(|member| member.incarnation == node)
     }
@@ -85,7 +114,11 @@ impl View {
             self.departed.push(Departure { name, at, was_evicted });
         }
         self.departed.drain(..self.departed.len().saturating_sub(MAX_MEMBERS));
-        self.owner.take_if(|owner| *owner == node);
+        for Placement { owner, standby, moving } in &mut self.partitions {
+            if owner.take_if(|it| *it == node).or(standby.take_if(|it| *it == node)).is_some() {
+                *moving = Move::No;
+            }
+        }
     }
 }
 
@@ -104,8 +137,8 @@ pub(crate) enum LeaseRecord {
 pub(crate) struct Status {
     pub release: String,
     pub is_draining: bool,
-    /// How far its copy has got in the log. `None` while it has none.
-    pub position: Option<u64>,
+    /// How far its copy of each partition that it follows has got in the log.
+    pub positions: Vec<(u8, u64)>,
     /// The sockets of MQTT clients that it holds.
     pub connections: u64,
     pub digests: Digests,

@@ -209,8 +209,9 @@ impl Gateway {
 
     /// They have stopped, and all that they sent has been read.
     pub(crate) fn handle_end_of_shards(&mut self) {
-        self.has_shards = false;
-        Vec::from_iter(self.hosted.keys().copied()).into_iter().for_each(|partition| self.note_unloaded(partition));
+        if std::mem::take(&mut self.has_shards) {
+            Vec::from_iter(self.hosted.keys().copied()).into_iter().for_each(|partition| self.note_unloaded(partition));
+        }
     }
 
     /// For a realm that the shared partition here has saved.

@@ -11,6 +11,8 @@ use crate::realm::Realm;
 /// From a shard.
 pub(crate) enum NodeRequest {
     Detour(Detour),
+    /// It is done once every node has heard of the filters that the shard has announced.
+    Barrier,
     /// May the connection with this number have that client id? [`NodeReply::Verdict`] follows.
     Claim(u64, Claim),
     /// Nobody here is connected under it, or waits to be.

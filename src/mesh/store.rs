@@ -227,8 +227,26 @@ impl Request {
             | Self::Partition(_)
             | Self::StartWillDelay { .. } => false,
             Self::Node(NodeRequest::Detour(detour)) => detour.message.qos() > QoS::AtMostOnce || detour.will.is_some(),
-            Self::Node(_) => false,
+            Self::Node(request) => matches!(request, NodeRequest::Barrier),
             _ => true,
+        }
+    }
+
+    /// The durable session that it is about.
+    pub(crate) fn session(&self) -> Option<StoredId> {
+        match *self {
+            Self::Attach(Attach { session, .. })
+            | Self::Detach { session, .. }
+            | Self::End { session }
+            | Self::Permit { session, .. }
+            | Self::Subscribe { session, .. }
+            | Self::Unsubscribe { session, .. }
+            | Self::Release { session, .. }
+            | Self::Received { session, .. }
+            | Self::Done { session, .. }
+            | Self::Decline { session, .. }
+            | Self::Credit { session, .. } => Some(session),
+            _ => None,
         }
     }
 

@@ -229,4 +229,6 @@ drop_reasons! {
     SessionEnded = "session_ended",
     /// The group lost its last member.
     GroupEnded = "group_ended",
+    /// In a cluster: the node that wanted it was silent, or left without having confirmed it.
+    NodeLost = "node_lost",
 }

@@ -33,7 +33,7 @@ pub(crate) struct Hub {
     pub history: Option<Arc<Recorder>>,
     /// `None` without a cluster.
     pub cluster: Option<Arc<Roster>>,
-    /// Under which it owns a cluster's store.
+    /// Under which it is a member of a cluster.
     pub(super) lease: Option<Arc<Lease>>,
     pub(super) clock: SystemClock,
     pub(super) verifier: Verifier,
@@ -144,9 +144,9 @@ impl Hub {
         self.cluster.as_ref().map_or_else(Vec::new, |roster| roster.warnings(boot_clock()))
     }
 
-    /// Whether it has the sessions. A node of a cluster that does not own the store only relays.
+    /// Whether it has the sessions. A node of a cluster has to be a member, and to have heard from the others.
     pub fn has_sessions(&self) -> bool {
-        self.cluster.is_none() || self.lease.is_some()
+        self.cluster.as_ref().is_none_or(|roster| self.lease.is_some() && roster.is_ready())
     }
 
     /// Tells the other nodes of a cluster how this one is.
@@ -181,9 +181,7 @@ impl Hub {
         // After the settings, so that no shard accepts for a listener that it does not know.
         self.hand_out(changes.opened);
         answers.wait();
-        if self.has_sessions() {
-            self.channels.change_bridges(settings, &self.realms).wait();
-        }
+        self.channels.change_bridges(settings, &self.realms).wait();
         for (these, others, what) in [(&old, settings, "listener removed"), (settings, &old, "listener added")] {
             for listener in these.listeners.iter().filter(|it| others.listeners.get(it.id).is_none()) {
                 let addresses = listener.figures.addresses.get().map(|it| it.join(","));

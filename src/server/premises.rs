@@ -1,4 +1,4 @@
-//! What lasts for as long as the process serves. A node of a cluster starts a new broker on it whenever its role changes.
+//! What lasts for as long as the process serves. A node of a cluster starts a new broker on it for each incarnation.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

@@ -24,7 +24,7 @@ pub use name::TopicName;
 pub(crate) use name::check_name;
 #[cfg(feature = "broker")]
 pub(crate) use near::near_miss;
-pub(crate) use reserved::{NOTICES, is_bridge_state, is_reserved, split_history};
+pub(crate) use reserved::{NOTICES, is_bridge_state, is_node_figure, is_reserved, split_history};
 
 /// The most levels that a name or a filter may have. That is 200 slashes, as in Mosquitto.
 pub(crate) const MAX_LEVELS: usize = 201;

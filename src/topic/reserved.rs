@@ -24,5 +24,5 @@ pub(crate) fn is_bridge_state(topic: &str) -> bool {
 
 /// Whether each node of a cluster has its own value for it. A bridge's state is the same for all.
 pub(crate) fn is_node_figure(topic: &str) -> bool {
-    topic.strip_prefix("$SYS/broker/").is_some_and(|rest| !rest.starts_with("connection/"))
+    topic.starts_with("$SYS/broker/") && !is_bridge_state(topic)
 }

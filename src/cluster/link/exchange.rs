@@ -160,6 +160,10 @@ impl Link {
 }
 
 impl State {
+    pub fn is(&self, me: Incarnation) -> bool {
+        self.me == Some(me)
+    }
+
     /// `None` unless the node is a member.
     pub fn open(&mut self, node: Incarnation, service: Service, greeting: Vec<u8>) -> Option<usize> {
         let link = self.links.get_mut(&node)?;

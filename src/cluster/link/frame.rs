@@ -42,10 +42,12 @@ pub(crate) enum Service {
     Mqtt,
     /// It carries HTTP/1.1, from the API of the other node.
     Api,
+    /// It carries all that one gateway says to another.
+    Gateway,
 }
 
 impl Service {
-    pub(super) const ALL: [Self; 2] = [Self::Mqtt, Self::Api];
+    pub(super) const ALL: [Self; 3] = [Self::Mqtt, Self::Api, Self::Gateway];
 }
 
 /// One step in the life of a pipe.

@@ -45,6 +45,22 @@ impl Pipe {
         Some((Self { exchange: exchange.clone(), key }, node, greeting))
     }
 
+    /// As [`Self::open`], for what lasts only as long as this node is the incarnation `me`.
+    pub fn open_as(exchange: &Arc<Exchange>, me: Incarnation, node: Incarnation, service: Service) -> Option<Self> {
+        let key = Some(exchange.lock()).filter(|state| state.is(me))?.open(node, service, Vec::new())?;
+        Some(Self { exchange: exchange.clone(), key })
+    }
+
+    /// The same for [`Self::accept`]. One that was opened to an earlier incarnation is broken.
+    pub fn accept_as(exchange: &Arc<Exchange>, me: Incarnation, service: Service, waker: &Waker) -> Option<(Self, Incarnation)> {
+        let (key, node, _) = Some(exchange.lock()).filter(|state| state.is(me))?.accept(service, waker)?;
+        Some((Self { exchange: exchange.clone(), key }, node))
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.with(|stream| stream.is_broken())
+    }
+
     fn with<T>(&self, act: impl FnOnce(&mut Stream) -> T) -> T {
         self.exchange.lock().with_stream(self.key, act)
     }
@@ -64,6 +80,10 @@ impl Pipe {
     /// It takes all, so the writer has to wait for room.
     pub fn write(&self, bytes: &[u8]) {
         self.with(|stream| stream.write(bytes));
+    }
+
+    pub fn write_both(&self, head: &[u8], rest: &[u8]) {
+        self.with(|stream| [head, rest].into_iter().for_each(|bytes| stream.write(bytes)));
     }
 
     pub fn finish(&self, reason: u8) {

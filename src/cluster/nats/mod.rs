@@ -1,4 +1,4 @@
-//! The engine on NATS JetStream: three streams, and a subject for each node.
+//! The engine on NATS JetStream: a stream of keys, two streams for each partition, and a subject for each node.
 
 mod checks;
 mod connect;
@@ -15,6 +15,7 @@ use async_nats::jetstream::context::{CreateStreamErrorKind, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{Config, DiscardPolicy, Stream};
 use async_nats::jetstream::{self, ErrorCode};
+use futures_util::future::try_join_all;
 use tokio::runtime::Handle;
 
 pub(super) use self::checks::sync_warnings;
@@ -26,6 +27,8 @@ use crate::config;
 /// A stream's first election takes a moment.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(5);
 
+const MADE_AT_ONCE: usize = 14;
+
 /// Clones share one connection.
 #[derive(Clone)]
 pub(super) struct Nats {
@@ -34,9 +37,8 @@ pub(super) struct Nats {
     /// Begins every subject of this cluster.
     prefix: Arc<str>,
     keys: Stream<()>,
-    log: Stream<()>,
-    snapshots: Stream<()>,
-    configs: Arc<[Config]>,
+    /// The keys, and then the log and the snapshots of each partition.
+    streams: Arc<[(Config, Stream<()>)]>,
 }
 
 impl Nats {
@@ -54,42 +56,46 @@ impl Nats {
             ..Config::default()
         };
         let keys = Config { max_messages_per_subject: 1, allow_direct: false, ..config("KEYS", "key.>") };
-        let configs = Arc::from([keys, config("LOG_0", "log.0"), config("SNAPSHOTS_0", "snapshot.0")]);
-        let stream = async |index: usize| {
-            let configs: &[Config] = &configs;
-            jetstream.get_stream_no_info(&configs[index].name).await.expect("the name has been checked")
-        };
-        let (keys, log, snapshots) = (stream(0).await, stream(1).await, stream(2).await);
-        Ok(Self { client, jetstream, prefix: prefix.into(), keys, log, snapshots, configs })
+        let of_partition = |at| [config(&format!("LOG_{at}"), &format!("log.{at}")), config(&format!("SNAPSHOTS_{at}"), &format!("snapshot.{at}"))];
+        let mut streams = Vec::new();
+        for config in [keys].into_iter().chain((0..=cluster.partitions).flat_map(of_partition)) {
+            let stream = jetstream.get_stream_no_info(&config.name).await.expect("the name has been checked");
+            streams.push((config, stream));
+        }
+        Ok(Self { client, jetstream, prefix: prefix.into(), keys: streams[0].1.clone(), streams: streams.into() })
     }
 
-    /// Makes the streams that are missing. The keys come last, so that no node joins a cluster without a log.
+    /// Makes the streams of a cluster that is new. The keys come last, so that no node joins a cluster without its logs.
     pub async fn make_streams(&self) -> Result<(), ConnectError> {
-        for config in self.configs.iter().rev() {
-            let made = tokio::time::timeout(SETUP_TIMEOUT, self.jetstream.get_or_create_stream(config.clone())).await;
-            let cause = match made {
-                Ok(Ok(_)) => continue,
-                Ok(Err(error)) => match error.kind() {
-                    CreateStreamErrorKind::JetStream(it)
-                        if it.error_code() == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED =>
-                    {
-                        return Err(ConnectError::NotClustered(config.num_replicas));
-                    }
-                    _ => error.to_string(),
-                },
-                Err(_) => "timed out".into(),
-            };
-            return Err(ConnectError::NoStreams { replicas: config.num_replicas, cause });
+        if !matches!(tokio::time::timeout(SETUP_TIMEOUT, self.keys.get_info()).await, Ok(Ok(_))) {
+            for some in self.streams[1..].chunks(MADE_AT_ONCE).chain([&self.streams[..1]]) {
+                try_join_all(some.iter().map(|(config, _)| self.make_stream(config))).await?;
+            }
         }
         Ok(())
     }
 
-    /// The log and the snapshots, for a thread that is not `runtime`'s. Once `is_stopping`, every call fails.
-    pub fn streams(&self, runtime: &Handle, is_stopping: &Arc<AtomicBool>) -> (NatsStream, NatsStream) {
-        let stream = |stream: &Stream<()>, subject| {
-            NatsStream::new(self.clone(), stream.clone(), subject, runtime.clone(), is_stopping.clone())
+    async fn make_stream(&self, config: &Config) -> Result<(), ConnectError> {
+        let cause = match tokio::time::timeout(SETUP_TIMEOUT, self.jetstream.get_or_create_stream(config.clone())).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(error)) => match error.kind() {
+                CreateStreamErrorKind::JetStream(it) if it.error_code() == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED => {
+                    return Err(ConnectError::NotClustered(config.num_replicas));
+                }
+                _ => error.to_string(),
+            },
+            Err(_) => "timed out".into(),
         };
-        (stream(&self.log, self.subject("log.0")), stream(&self.snapshots, self.subject("snapshot.0")))
+        Err(ConnectError::NoStreams { replicas: config.num_replicas, cause })
+    }
+
+    /// A partition's log and snapshots, for a thread that is not `runtime`'s. Once `is_stopping`, every call fails.
+    pub fn streams(&self, partition: u8, runtime: &Handle, is_stopping: &Arc<AtomicBool>) -> (NatsStream, NatsStream) {
+        let stream = |offset: usize| {
+            let (config, stream) = &self.streams[2 * usize::from(partition) + offset];
+            NatsStream::new(self.clone(), stream.clone(), config.subjects[0].clone(), runtime.clone(), is_stopping.clone())
+        };
+        (stream(1), stream(2))
     }
 
     fn subject(&self, rest: impl Display) -> String {

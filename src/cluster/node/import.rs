@@ -42,7 +42,7 @@ impl Importer {
     /// `scratch` is a folder in which it can read the log.
     pub fn import(self, mut backup: File, scratch: &Path, now: Time) -> Result<(), ClusterError> {
         let (volume, _) = store::open_copy(scratch, now)?;
-        let streams = self.nats.streams(self.tokio.handle(), &Arc::default());
+        let streams = self.nats.streams(0, self.tokio.handle(), &Arc::default());
         let me = Incarnation(rand::random());
         let was_empty = Follower::new(streams, volume, me.0, false).import(me, &self.lease, &mut backup)?;
         was_empty.then_some(()).ok_or(ClusterError::ImportIntoFull)

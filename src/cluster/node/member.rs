@@ -16,6 +16,7 @@ use crate::cluster::nats::{Access, Nats, sync_warnings};
 use crate::cluster::records::Incarnation;
 use crate::cluster::roster::Roster;
 use crate::config;
+use crate::realm::ClusterKey;
 use crate::time::wall_clock;
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -26,7 +27,8 @@ pub(super) struct MemberTask {
     pub access: Access,
     pub roster: Arc<Roster>,
     pub events: mpsc::Sender<Event>,
-    pub connected: mpsc::Sender<Nats>,
+    /// For the keeper of each partition.
+    pub connected: Vec<mpsc::Sender<Nats>>,
     pub has_joined: bool,
 }
 
@@ -58,13 +60,14 @@ impl MemberTask {
             warn!("{warning}");
         }
         self.roster.set_engine_warnings(warnings);
-        let _ = self.connected.send(nats.clone());
+        self.connected.iter().for_each(|keeper| _ = keeper.send(nats.clone()));
 
         let candidate = Candidate {
             name: self.roster.name(),
             may_rename: self.cluster.node.is_none(),
             lease: self.cluster.lease.as_millis() as u64,
             wall_offset: wall_clock().wrapping_sub(boot_clock()),
+            key: ClusterKey { secret: rand::random(), partitions: self.cluster.partitions },
         };
         let membership = membership.insert(Membership::new(nats.clone(), self.roster.clone(), candidate));
         loop {
@@ -101,7 +104,7 @@ impl MemberTask {
 
 async fn live(nats: &Nats, membership: &mut Membership<Nats>, roster: &Roster) -> Result<(), ClusterError> {
     nats.make_streams().await?;
-    let me = Incarnation(rand::random_range(1..=u64::MAX));
+    let me = Incarnation(rand::random_range(256..=u64::MAX));
     let carrier = nats.carry(me, nats.listen(me).await?, &roster.exchange);
     match select(pin!(membership.live(me)), pin!(carrier)).await {
         Either::Left((outcome, _)) => Ok(outcome?),

@@ -1,34 +1,34 @@
-//! The two threads of a node: one for its membership and its links, and one for its copy of the store.
+//! The threads of a node: one for its membership and its links, and one for each partition.
 
 mod import;
+mod keeper;
 mod member;
-mod standby;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 pub(crate) use self::import::Importer;
+use self::keeper::{Common, Keeper};
+pub(crate) use self::keeper::{Host, OwnStore};
 use self::member::MemberTask;
-use self::standby::StandbyThread;
-pub(crate) use self::standby::{Offer, OwnStore, Term};
 use super::engine::EngineError;
 use super::log::LogError;
 use super::membership::JoinError;
-use super::nats::{Access, ConnectError};
+use super::nats::{Access, ConnectError, Nats};
+use super::records::Incarnation;
 use super::roster::Roster;
 use crate::config::{ConfigError, Digests, Startup};
 use crate::runtime::TokioThread;
 use crate::store::{self, OpenError};
 use crate::time::Time;
 
-/// How long a start waits to learn its role, before it listens without one.
+/// How long a start waits to be a member, before it listens only to refuse.
 const START_PATIENCE: Duration = Duration::from_secs(15);
 /// How long a stop waits for the other nodes to have the last bytes of their clients.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
@@ -61,8 +61,7 @@ impl From<EngineError> for ClusterError {
 }
 
 enum Event {
-    Offer(Box<Offer>),
-    /// The engine is not to be had for now, so there is no point in waiting for a role.
+    /// The engine is not to be had for now, so there is no point in waiting to be a member.
     Waiting,
     /// It has never joined, and never will.
     Refused(ClusterError),
@@ -72,57 +71,56 @@ enum Event {
 pub(crate) struct Node {
     pub roster: Arc<Roster>,
     events: mpsc::Receiver<Event>,
-    is_stopping: Arc<AtomicBool>,
+    common: Arc<Common>,
     /// Dropping the sender has the task leave.
     member: Option<(oneshot::Sender<()>, tokio::task::JoinHandle<()>)>,
-    standby: Option<JoinHandle<()>>,
+    keepers: Vec<JoinHandle<()>>,
     tokio: TokioThread,
 }
 
 impl Node {
-    /// Returns once the node has its role, or has found that it has to wait for one. With an offer, it is the owner.
-    pub fn start(startup: &Startup, digests: Digests, now: Time) -> Result<(Self, Option<Offer>), ClusterError> {
-        let (cluster, dir) = (startup.cluster.clone(), copy_folder(startup));
+    /// Returns once the node is a member, or has found that it has to wait for that.
+    pub fn start(startup: &Startup, digests: Digests, now: Time) -> Result<Self, ClusterError> {
+        let cluster = startup.cluster.clone();
         let name = cluster.node.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
         let (access, roster) = (Access::load(&cluster, &name)?, Roster::new(&name));
-        let (volume, check_every_page) = store::open_copy(&dir, now)?;
         warn_of_lone_store(&startup.persistence.dir);
         roster.change_status(|status| status.digests = digests);
-
-        let (tokio, is_stopping) = (TokioThread::start("cluster")?, Arc::<AtomicBool>::default());
-        let ((sender, events), (connected, engine), (stop, stopped)) =
-            (mpsc::channel(), mpsc::channel(), oneshot::channel());
-        let standby =
-            StandbyThread { roster: roster.clone(), events: sender.clone(), is_stopping: is_stopping.clone(), dir };
-        let runtime = tokio.handle().clone();
-        let follow = move || engine.recv().map_or((), |nats| standby.run(&nats, &runtime, volume, check_every_page));
-        let standby = thread::Builder::new().name("standby".into()).spawn(follow)?;
+        let common = Arc::new(Common { roster: roster.clone(), host: None.into(), is_stopping: Arc::default() });
+        let (tokio, mut keepers, mut connected) = (TokioThread::start("cluster")?, Vec::new(), Vec::new());
+        for partition in 0..=cluster.partitions {
+            let dir = copy_folder(startup).join(partition.to_string());
+            let ((volume, check_every_page), (sender, engine)) = (store::open_copy(&dir, now)?, mpsc::channel::<Nats>());
+            let (runtime, is_stopping) = (tokio.handle().clone(), common.is_stopping.clone());
+            let keeper = Keeper { common: common.clone(), partition, dir, volume, check_every_page };
+            let keep = move || engine.recv().map_or((), |nats| keeper.run(&nats.streams(partition, &runtime, &is_stopping)));
+            keepers.push(thread::Builder::new().name(format!("partition-{partition}")).spawn(keep)?);
+            connected.push(sender);
+        }
+        let ((sender, events), (stop, stopped)) = (mpsc::channel(), oneshot::channel());
         let task = MemberTask { cluster, access, roster: roster.clone(), events: sender, connected, has_joined: false };
         let member = Some((stop, tokio.handle().spawn(task.run(stopped))));
-        let node = Self { roster, events, is_stopping, member, standby: Some(standby), tokio };
+        let node = Self { roster, events, common, member, keepers, tokio };
 
         let deadline = Instant::now() + START_PATIENCE;
-        while node.roster.other_owner().is_none() && Instant::now() < deadline {
+        while node.roster.seat().is_none() && Instant::now() < deadline {
             match node.events.recv_timeout(POLL) {
-                Ok(Event::Offer(offer)) => return Ok((node, Some(*offer))),
                 Ok(Event::Refused(error)) => return Err(error),
                 Ok(Event::Waiting) => break,
                 Err(_) => {}
             }
         }
-        Ok((node, None))
+        Ok(node)
     }
 
-    /// The store, if this node has just become its owner.
-    pub fn poll(&self) -> Result<Option<Offer>, ClusterError> {
-        for event in self.events.try_iter() {
-            match event {
-                Event::Offer(offer) => return Ok(Some(*offer)),
-                Event::Refused(error) => return Err(error),
-                Event::Waiting => {}
-            }
-        }
-        Ok(None)
+    /// An error if the cluster will never have it.
+    pub fn check(&self) -> Result<(), ClusterError> {
+        self.events.try_iter().try_for_each(|event| if let Event::Refused(error) = event { Err(error) } else { Ok(()) })
+    }
+
+    /// Gives it the broker that runs the partitions of an incarnation, in place of the last.
+    pub fn set_host(&self, host: Option<(Incarnation, Arc<dyn Host>)>) {
+        *self.common.host.lock().unwrap_or_else(PoisonError::into_inner) = host;
     }
 }
 
@@ -132,18 +130,14 @@ impl Drop for Node {
         while !self.roster.exchange.is_flushed() && Instant::now() < deadline {
             thread::sleep(POLL);
         }
-        self.is_stopping.store(true, SeqCst);
+        self.common.is_stopping.store(true, SeqCst);
+        self.roster.wake_keepers();
         if let Some((stop, task)) = self.member.take() {
             drop(stop);
             // Not on this thread, which may be one of another runtime's.
             thread::scope(|scope| _ = scope.spawn(|| self.tokio.handle().block_on(task)));
         }
-        // An offer that nobody takes would keep the thread waiting.
-        self.events = mpsc::channel().1;
-        if let Some(thread) = self.standby.take() {
-            thread.thread().unpark();
-            let _ = thread.join();
-        }
+        self.keepers.drain(..).for_each(|thread| _ = thread.join());
     }
 }
 

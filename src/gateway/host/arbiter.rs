@@ -47,7 +47,6 @@ impl Gateway {
     }
 
     pub(super) fn handle_displaced(&mut self, node: Incarnation, question: u64, client: ClientKey, is_granted: bool) {
-        let me = self.me;
         let Some(hosted) = self.hosted_for(client.partition(), node) else { return };
         let is_awaited = |contest: &&mut Contest| contest.question == question && contest.asked.contains(&node);
         let Some(contest) = hosted.register.contests.get_mut(&client).filter(is_awaited) else { return };
@@ -61,7 +60,7 @@ impl Gateway {
             self.answer(client, false);
         } else if is_over {
             // No crash may bring back a session that has been ended here.
-            hosted.is_urgent |= node == me;
+            hosted.is_urgent = true;
             hosted.after_commit(Committed::Grant(client));
         }
     }

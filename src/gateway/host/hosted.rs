@@ -74,6 +74,8 @@ pub(crate) struct Hosted {
     /// The outbox's last number, and those of its messages that have not arrived.
     pub(super) counter: u64,
     pub(super) unarrived: BTreeSet<u64>,
+    /// The rows that were found have been sent.
+    pub(super) has_resumed: bool,
     /// The posts to confirm, each once the rows up to a number have arrived.
     pub(super) posts: VecDeque<(u64, Incarnation)>,
 
@@ -102,6 +104,7 @@ impl Hosted {
             cuts: Vec::new(),
             counter: 0,
             unarrived: BTreeSet::new(),
+            has_resumed: false,
             posts: VecDeque::new(),
             marks: BTreeMap::new(),
             moved: BTreeSet::new(),

@@ -168,6 +168,7 @@ impl Gateway {
         match mem::replace(&mut hosted.phase, Phase::Serving) {
             Phase::Learning(loading) if matches!(self.learning, Learning::Done) => {
                 let (Loading { recovered, rows, settled }, term) = (*loading, hosted.term);
+                hosted.has_resumed = true;
                 let (barrier, last_row) = (self.peers.new_barrier(), hosted.counter);
                 hosted.phase = Phase::Recovering { recovered: Arc::new(recovered), barrier, last_row };
                 rows.into_iter().for_each(|(number, row)| self.send_row(partition, number, row, None));

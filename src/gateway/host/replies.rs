@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::hosted::{Committed, Phase, STORE};
+use super::hosted::{Committed, Hosted, Phase, STORE};
 use crate::gateway::gates::Passage;
 use crate::gateway::send::{Line, Sent, Then};
 use crate::gateway::wire::{Body, Deadline, DealRow, Inlet, Item, Place, Row};
@@ -99,7 +99,12 @@ impl Gateway {
                 self.send(node, Item::Confirm { inlet: Inlet::Partition(partition), count });
             }
             Committed::Confirm(..) => {}
-            Committed::Send(number, row, sent) => self.send_row(partition, number, *row, sent),
+            // No row may pass those that were found, or the marks would leave these out.
+            Committed::Send(number, row, sent) => match self.hosted.get_mut(&partition) {
+                Some(hosted) if hosted.has_resumed => self.send_row(partition, number, *row, sent),
+                Some(Hosted { phase: Phase::Learning(loading), .. }) => loading.rows.push((number, *row)),
+                _ => {}
+            },
             Committed::Grant(client) => self.answer(client, true),
             Committed::Listed => self.note_listed(partition),
             Committed::Closed => self.note_closed(partition),
@@ -127,7 +132,7 @@ impl Gateway {
     /// Confirms the posts that have arrived, and ends the step's requests.
     pub(in crate::gateway) fn seal_partitions(&mut self) {
         for (&partition, hosted) in &mut self.hosted {
-            while let Some(&(last, node)) = hosted.posts.front().filter(|_| !matches!(hosted.phase, Phase::Learning(_)))
+            while let Some(&(last, node)) = hosted.posts.front()
                 && hosted.have_rows_arrived(last)
             {
                 let count = hosted.posts.iter().take_while(|it| it.1 == node && hosted.have_rows_arrived(it.0)).count();

@@ -101,6 +101,11 @@ impl<W: Wake, Socket> Channels<W, Socket> {
         self.shard_commands[shard].pop()
     }
 
+    /// For a store that has stopped, so that nobody waits for its answers.
+    pub fn drop_store_commands(&self) {
+        while self.store_commands.pop().is_some() {}
+    }
+
     pub(super) fn next_store_command(&self) -> Option<StoreCommand> {
         self.store_commands.pop()
     }

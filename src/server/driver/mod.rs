@@ -7,6 +7,7 @@ mod channels;
 mod commands;
 #[cfg(test)]
 mod footprint;
+mod gateway;
 mod host;
 mod peers;
 mod relays;
@@ -15,8 +16,9 @@ mod shard;
 mod store;
 mod watchdog;
 
-pub(crate) use channels::{Answers, Channels};
+pub(crate) use channels::Channels;
 pub(crate) use commands::{ShardCommand, StoreCommand};
+pub(crate) use gateway::{GatewayDriver, Port};
 pub(crate) use host::{Clock, Faults, Logins, Sockets};
 pub(crate) use peers::Peers;
 pub(crate) use reply::Reply;

@@ -9,7 +9,7 @@ use super::host::Clock;
 use crate::mesh::store::Recovered;
 use crate::mesh::{PeerId, Topology};
 use crate::observe::Tap;
-use crate::realm::Realms;
+use crate::realm::{ClusterKey, Realms};
 use crate::shard::{Settings, Shard, SharedCounters};
 use crate::store::{Opened, Store};
 
@@ -23,19 +23,20 @@ pub(crate) struct Peers {
 
 impl Peers {
     /// Hash keys and assigned client ids come from `random`, so outside a test it has to be unpredictable.
+    /// A member of a cluster has no store of its own, and its gateway is to take that seat.
     pub fn build(
         shard_count: u16,
         settings: &Arc<Settings>,
         realms: &Realms,
         opened: Option<(Opened, Recovered)>,
-        tap: Option<Arc<Tap>>,
+        (tap, cluster): (Option<Arc<Tap>>, Option<ClusterKey>),
         clock: &impl Clock,
         random: &mut impl Rng,
     ) -> Self {
         let (opened, recovered) = opened.unzip();
         let recovered = recovered.unwrap_or_default();
-        let topology = Topology::new(shard_count, opened.is_some(), random.random(), recovered.retained.len() as u64);
-        let topology = Topology { strategy: settings.config.startup.groups.strategy, tap, ..topology };
+        let topology = Topology::new(shard_count, opened.is_some() || cluster.is_some(), random.random(), recovered.retained.len() as u64);
+        let topology = Topology { strategy: settings.config.startup.groups.strategy, tap, cluster, ..topology };
         let shared_counters = SharedCounters::new(&topology, realms.default_realm());
         let mut store = opened.map(|opened| opened.start(topology.clone(), settings.config.clone()));
         if let Some(store) = &mut store {

@@ -1,6 +1,6 @@
 //! Joins a shard's relayed connections to their pipes: those whose sockets are here, and those whose sessions are.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -8,14 +8,20 @@ use std::task::{Wake, Waker};
 use ahash::RandomState;
 use crossbeam_queue::SegQueue;
 
-use crate::cluster::{End, Pipe, Roster, Service};
+use crate::cluster::{End, Incarnation, Pipe, Roster, Service};
 use crate::shard::{Action, DisconnectReason, Handoff, RelayRequest, Shard, Slot};
+use crate::time::{Millis, NEVER};
 
 /// What one connection is read of its pipe in a pass.
 const READ_BYTES: usize = 64 << 10;
 /// Pipes that are looked at in one pass, and new ones that are taken.
 const PIPES_PER_PASS: usize = 2048;
 const ACCEPTS_PER_PASS: usize = 64;
+
+/// How often the clients that have no answer yet are looked at.
+const RETRY: Millis = 25;
+/// A node that does not have a client's partition finishes its pipe with this, plus that partition.
+const REDIRECT: u8 = 128;
 
 /// Why the node with the socket passes on no more, by the number that it says so with. Any other is the first.
 const ENDINGS: [DisconnectReason; 6] = [
@@ -35,10 +41,14 @@ pub(crate) enum Arrival {
 
 pub(crate) struct Relays {
     roster: Arc<Roster>,
-    /// Only one shard of the owner takes new pipes, and it deals them out in turn. This is whose turn it is.
+    /// Only one shard takes new pipes, and it deals them out in turn. This is whose turn it is.
     next_shard: Option<usize>,
     /// Never iterated.
     ends: HashMap<Slot, PipeEnd, RandomState>,
+    /// Those whose sockets are here and that have had no answer, each with its partition and its deadline. Only their
+    /// CONNECT has been sent, if they have a pipe at all, so they can still be taken to another node.
+    unanswered: BTreeMap<Slot, (u8, Millis)>,
+    next_retry: Millis,
     ready: Arc<Ready>,
     scratch: Vec<u8>,
     /// With the shard that each is for.
@@ -73,9 +83,7 @@ struct PipeEnd {
 }
 
 enum Side {
-    Socket {
-        was_answered: bool,
-    },
+    Socket,
     /// The pipe stands for the socket. `sent` is the buffer of the send that is under way.
     Session {
         is_reading: bool,
@@ -86,22 +94,25 @@ enum Side {
 impl Relays {
     /// `waker` brings on a pass of the shard.
     pub fn new(roster: Arc<Roster>, shard: &mut Shard, waker: Waker) -> Self {
-        let is_owner = shard.mesh().topology().has_store;
-        if !is_owner {
-            shard.relay_everyone();
-        }
         Self {
             roster,
-            next_shard: (is_owner && shard.mesh().me().index() == 0).then_some(0),
+            next_shard: (shard.mesh().me().index() == 0).then_some(0),
             ends: HashMap::default(),
+            unanswered: BTreeMap::new(),
+            next_retry: 0,
             ready: Arc::new(Ready { slots: SegQueue::new(), shard: waker }),
             scratch: Vec::new(),
             departures: Vec::new(),
         }
     }
 
-    pub fn has_work(&self) -> bool {
-        !self.ready.slots.is_empty()
+    /// 0 means now.
+    pub fn next_work(&self) -> Millis {
+        match self.unanswered.is_empty() {
+            _ if !self.ready.slots.is_empty() => 0,
+            true => NEVER,
+            false => self.next_retry,
+        }
     }
 
     /// Each has to be posted to its shard.
@@ -126,7 +137,7 @@ impl Relays {
     }
 
     /// Moves bytes between the pipes and the shard, ahead of the shard's own work.
-    pub fn work(&mut self, shard: &mut Shard) {
+    pub fn work(&mut self, shard: &mut Shard, now: Millis) {
         self.accept(shard.mesh().topology().shards.into());
         while let Some(slot) = shard.poll_relay_question() {
             self.ends[&slot].pipe.ping();
@@ -135,13 +146,29 @@ impl Relays {
             let slot = self.ready.slots.pop().expect("nobody else takes from it");
             match self.ends.get(&slot).map(|end| &end.side) {
                 Some(Side::Session { .. }) => self.serve(shard, slot),
-                Some(Side::Socket { .. }) if shard.is_relaying(slot) => self.relay(shard, slot),
+                Some(Side::Socket) if shard.is_relaying(slot) => self.relay(shard, slot),
                 _ => {}
             }
         }
         while let Some(slot) = shard.poll_relaying() {
-            if self.ends.contains_key(&slot) || self.open(shard, slot) {
-                self.relay(shard, slot);
+            match self.ends.get(&slot) {
+                Some(PipeEnd { pipe, side: Side::Session { .. }, .. }) => {
+                    pipe.finish(REDIRECT + shard.relay_target(slot).0);
+                    shard.end_relaying(slot, None);
+                }
+                Some(_) => self.relay(shard, slot),
+                None if self.unanswered.contains_key(&slot) => {}
+                None => {
+                    self.unanswered.insert(slot, shard.relay_target(slot));
+                    self.seek(shard, slot, &self.roster.routes(), now);
+                }
+            }
+        }
+        if !self.unanswered.is_empty() && self.next_retry <= now {
+            self.next_retry = now + RETRY;
+            let routes = self.roster.routes();
+            for slot in Vec::from_iter(self.unanswered.keys().copied()) {
+                self.seek(shard, slot, &routes, now);
             }
         }
     }
@@ -161,36 +188,54 @@ impl Relays {
         self.ready.shard.wake_by_ref();
     }
 
-    /// Says whether there is an owner to relay it to.
-    fn open(&mut self, shard: &mut Shard, slot: Slot) -> bool {
-        let greeting = serde_json::to_vec(&shard.relay_request(slot)).expect("it has no map");
-        let Some(pipe) = self.roster.other_owner().and_then(|owner| self.roster.open(owner, Service::Mqtt, greeting))
-        else {
-            shard.end_relaying(slot, Some(DisconnectReason::NoOwner("this node knows of no owner of the store")));
-            return false;
-        };
-        self.insert(slot, pipe, Side::Socket { was_answered: false });
-        true
+    /// Takes a client that has had no answer to the node that serves its partition, if there is one by now.
+    fn seek(&mut self, shard: &mut Shard, slot: Slot, routes: &[Option<Incarnation>], now: Millis) {
+        let ((partition, deadline), has_pipe) = (self.unanswered[&slot], self.ends.contains_key(&slot));
+        if !shard.is_relaying(slot) {
+            return;
+        }
+        let late = (deadline <= now).then_some(DisconnectReason::NoOwner("no node serves its partition"));
+        if let Some(reason) = shard.relay_ending(slot).or(late) {
+            shard.end_relaying(slot, Some(reason));
+        } else if !has_pipe && shard.serve_after_all(slot, partition) {
+            self.unanswered.remove(&slot);
+        } else if !has_pipe && let Some(&Some(node)) = routes.get(usize::from(partition)) {
+            let greeting = serde_json::to_vec(&shard.relay_request(slot)).expect("it has no map");
+            if let Some(pipe) = self.roster.open(node, Service::Mqtt, greeting) {
+                pipe.write(&shard.connect_packet(slot));
+                self.insert(slot, pipe, Side::Socket);
+                self.relay(shard, slot);
+            }
+        }
     }
 
     /// Where the socket is.
     fn relay(&mut self, shard: &mut Shard, slot: Slot) {
-        let Some(PipeEnd { pipe, waker, is_finished, side: Side::Socket { was_answered } }) = self.ends.get_mut(&slot)
-        else {
-            return;
-        };
+        let Some(PipeEnd { pipe, waker, is_finished, .. }) = self.ends.get_mut(&slot) else { return };
         self.scratch.clear();
         let mut news = pipe.read(if shard.has_room_to_relay(slot) { usize::MAX } else { 0 }, &mut self.scratch, waker);
         if news.is_broken && news.unread > 0 {
             news = pipe.read(usize::MAX, &mut self.scratch, waker);
         }
         if !self.scratch.is_empty() {
-            *was_answered = true;
+            self.unanswered.remove(&slot);
             shard.write_relayed(slot, &self.scratch);
         }
-        if news.is_broken {
-            let refusal = DisconnectReason::NoOwner("the owner of the store has gone, or has not taken the client");
-            return shard.end_relaying(slot, (!*was_answered).then_some(refusal));
+        if news.was_pinged && self.unanswered.contains_key(&slot) {
+            pipe.pong();
+        }
+        match (self.unanswered.get_mut(&slot), news.end) {
+            (Some((partition, _)), Some(End::Finished(told @ REDIRECT..))) => {
+                *partition = told - REDIRECT;
+                return drop(self.ends.remove(&slot));
+            }
+            (Some(_), Some(End::Lost)) => return drop(self.ends.remove(&slot)),
+            (Some(_), Some(_)) => {
+                return shard.end_relaying(slot, Some(DisconnectReason::NoOwner("the node with its session has not taken it")));
+            }
+            (Some(_), None) => return,
+            (None, _) if news.is_broken => return shard.end_relaying(slot, None),
+            (None, _) => {}
         }
         let ending = shard.take_relayed_input(slot, news.has_room.then_some(|bytes: &[u8]| pipe.write(bytes)));
         if let Some(ending) = ending.filter(|_| !*is_finished) {
@@ -252,6 +297,7 @@ impl Relays {
         let Some(PipeEnd { pipe, side: Side::Session { is_reading, sent }, .. }) = self.ends.get_mut(&slot) else {
             if let Action::Close { .. } = action {
                 self.ends.remove(&slot);
+                self.unanswered.remove(&slot);
             }
             return Some(action);
         };

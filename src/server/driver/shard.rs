@@ -68,7 +68,12 @@ impl<Pending> ShardDriver<Pending> {
         }
     }
 
-    /// For a node of a cluster. `waker` brings on a pass.
+    /// For a node that is no member of its cluster.
+    pub fn refuse_everyone(&mut self) {
+        self.shard.refuse_everyone();
+    }
+
+    /// For a member of a cluster. `waker` brings on a pass.
     pub fn join_cluster(&mut self, roster: Arc<Roster>, waker: Waker) {
         self.relays = Some(Box::new(Relays::new(roster, &mut self.shard, waker)));
     }
@@ -134,7 +139,7 @@ impl<Pending> ShardDriver<Pending> {
             self.tick(host);
         }
         if let Some(relays) = &mut self.relays {
-            relays.work(&mut self.shard);
+            relays.work(&mut self.shard, self.now);
         }
         let mut next_due = if self.bridges.is_unused() {
             self.shard.work();
@@ -146,8 +151,8 @@ impl<Pending> ShardDriver<Pending> {
             while let Some(action) = self.shard.poll_action() {
                 self.act(host, action);
             }
-        } else if self.act_with_relays(channels, host) {
-            next_due = 0;
+        } else {
+            next_due = next_due.min(self.act_with_relays(channels, host));
         }
         self.shard.handle_actions_taken(|| host.steady());
         channels.links.send(self.shard.mesh(), self.stopping, host);
@@ -161,9 +166,9 @@ impl<Pending> ShardDriver<Pending> {
         Next::Wait(Duration::from_millis(next.saturating_sub(self.now)).min(until_tick))
     }
 
-    /// Says whether they need another pass.
+    /// Says when they need another pass.
     #[inline(never)]
-    fn act_with_relays<H>(&mut self, channels: &Channels<impl Wake, H::Socket>, host: &mut H) -> bool
+    fn act_with_relays<H>(&mut self, channels: &Channels<impl Wake, H::Socket>, host: &mut H) -> Millis
     where
         H: Sockets + Logins<Pending = Pending>,
     {
@@ -179,7 +184,11 @@ impl<Pending> ShardDriver<Pending> {
         for (shard, arrival) in relays.take_departures() {
             channels.post(shard, ShardCommand::Relayed(Box::new(arrival)));
         }
-        self.relays.insert(relays).has_work()
+        let have_moved = self.shard.have_partitions_changed() && !self.stopping;
+        if have_moved {
+            self.bridges.follow_partitions(&mut self.shard);
+        }
+        self.relays.insert(relays).next_work().min(if have_moved { 0 } else { NEVER })
     }
 
     /// Says when they next need a pass.

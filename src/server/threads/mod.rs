@@ -1,5 +1,6 @@
-//! The real host: a thread for each shard and one for the store.
+//! The real host: a thread for each shard and one for the store or for a node's gateway.
 
+mod gateway;
 mod server;
 mod shard;
 mod start;

@@ -34,16 +34,18 @@ pub(super) struct ShardThread {
 impl ShardThread {
     pub fn new(hub: Arc<Hub>, index: usize, shard: Shard, waker: Waker) -> Self {
         let mut driver = ShardDriver::new(shard, hub.now());
-        if let Some(roster) = &hub.cluster {
-            driver.join_cluster(roster.clone(), Arc::new(waker).into());
+        match (&hub.cluster, &hub.lease) {
+            (Some(roster), Some(_)) => driver.join_cluster(roster.clone(), Arc::new(waker).into()),
+            (Some(_), None) => driver.refuse_everyone(),
+            (None, _) => {}
         }
         Self { driver, lease: hub.lease.clone(), hub, index, _guard: super::AbortOnPanic }
     }
 
-    /// Waits until this node is sure to be the owner, and says whether it is. All that the pass has read came before
+    /// Waits until this node is sure to be a member, and says whether it is. All that the pass has read came before
     /// that, so it may be answered.
     #[inline(never)]
-    fn is_still_owner(&mut self, io: &mut Io) -> bool {
+    fn is_still_member(&mut self, io: &mut Io) -> bool {
         loop {
             match self.lease.as_ref().map_or(Standing::Sure, |lease| lease.standing(boot_clock())) {
                 Standing::Sure => return true,
@@ -86,7 +88,7 @@ impl Service for ShardThread {
 
     #[inline]
     fn end_pass(&mut self, io: &mut Io) -> Next {
-        if self.lease.is_some() && !self.is_still_owner(io) {
+        if self.lease.is_some() && !self.is_still_member(io) {
             return Next::Stop;
         }
         self.driver.end_pass(&self.hub.channels, &mut Host { io, hub: &self.hub, index: self.index })

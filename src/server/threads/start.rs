@@ -10,23 +10,26 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::task::AbortHandle;
 
+use super::gateway::{self, Partitions};
 use super::shard::ShardThread;
 use crate::auth::Verifier;
 use crate::bridge::serve_calls;
-use crate::cluster::{Offer, OwnStore, Promotion, Roster, Standing, Term, boot_clock};
+use crate::cluster::{Node, Seat, Standing, boot_clock};
 use crate::config::Config;
-use crate::history::{self, Recorder, Seat};
+use crate::gateway::{Gateway, Surroundings};
+use crate::history::{self, Recorder};
+use crate::mesh::Topology;
 use crate::mesh::store::Recovered;
 use crate::observe::Lanes;
 use crate::realm::Realms;
 use crate::runtime::{self, Waker};
-use crate::server::driver::{Answers, Channels, Clock, Peers, Reply, ShardCommand, StoreCommand};
+use crate::server::driver::{Channels, Clock, GatewayDriver, Peers, ShardCommand, StoreCommand};
 use crate::server::error::Cause;
 use crate::server::hub::{CurrentHub, Hub, PeerWaker};
 use crate::server::listeners::OpenListeners;
 use crate::server::premises::{Premises, lock};
 use crate::server::reset;
-use crate::store::{self, Backup, Opened, Store, StoreError};
+use crate::store::{self, Opened, Store, StoreError};
 use crate::time::wall_clock;
 
 /// How long a stop waits for wills and queues to reach the clients that are still connected.
@@ -36,18 +39,19 @@ const DRAIN_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Broker {
     pub hub: Arc<Hub>,
     shards: Vec<JoinHandle<()>>,
+    /// Or the gateway.
     store: Option<JoinHandle<Result<(), StoreError>>>,
     history: Option<history::Threads>,
     calls: AbortHandle,
-    term: Option<Term>,
     _reset_lock: Option<File>,
 }
 
 /// What a broker is started as.
-pub(super) enum Role {
+pub(super) enum Role<'a> {
     Alone,
-    /// A node of a cluster, which owns the store if it has been offered that, and otherwise relays.
-    Node(Arc<Roster>, Option<Offer>),
+    Member(&'a Node, Seat),
+    /// It refuses every client.
+    Outside(&'a Node),
 }
 
 impl Broker {
@@ -55,51 +59,44 @@ impl Broker {
     pub(super) fn start(
         premises: &Arc<Premises>,
         current: &CurrentHub,
-        role: Role,
+        role: Role<'_>,
         tokio: &Handle,
     ) -> Result<Self, Cause> {
         // No reload may fall between two brokers.
         let _reloader = lock(&premises.reloader);
         let (Premises { started, cpus, backend, clock, .. }, settings) = (&**premises, premises.settings());
-        let (backend, clock, realms) = (*backend, *clock, Arc::new(Realms::new()));
-        let (mut reset_lock, mut term) = (None, None);
-        let (opened, cluster) = match role {
-            Role::Alone if started.persistence.enabled => {
-                let opened;
-                (opened, reset_lock) = open_own_store(premises, &realms)?;
-                (Some(opened), None)
-            }
+        let (node, seat) = match role {
             Role::Alone => (None, None),
-            Role::Node(roster, None) => (None, Some(roster)),
-            Role::Node(roster, Some(Offer { promotion: Promotion { standby, writer }, term: offered })) => {
-                term = Some(offered);
-                (Some(store::take_over(standby, writer, &realms, clock.now()).map_err(Cause::TakeOver)?), Some(roster))
-            }
+            Role::Member(node, seat) => (Some(node), Some(seat)),
+            Role::Outside(node) => (Some(node), None),
         };
+        let (cluster, key) = (node.map(|node| node.roster.clone()), seat.as_ref().map(|seat| seat.key));
+        let (backend, clock, realms) = (*backend, *clock, Arc::new(key.map_or_else(Realms::new, Realms::of_cluster)));
+        let has_own_store = node.is_none() && started.persistence.enabled;
+        let (opened, reset_lock) = has_own_store.then(|| open_own_store(premises, &realms)).transpose()?.unzip();
         let sockets = lock(&premises.listeners).for_new_shards(&settings)?;
         let config = Config { startup: started.clone(), ..Config::clone(&settings.config) };
         let lanes = cluster.as_ref().map_or_else(Lanes::default, |it| Lanes::of_node(it.number.clone(), cpus.len()));
-        let seat = Seat { lanes, lacks_realms: cluster.is_some() && term.is_none() };
-        let open = || Recorder::open(&config, realms.clone(), seat, clock.now());
+        let open = || Recorder::open(&config, realms.clone(), history::Seat { lanes, lacks_realms: false }, clock.now());
         let recorder = started.history.enabled.then(open).transpose()?;
         let history = recorder.as_ref().map(history::Threads::start).transpose()?;
         let tap = recorder.as_ref().map(|recorder| recorder.tap.clone());
         let Peers { topology, shared_counters, shards, store } =
-            Peers::build(cpus.len() as u16, &settings, &realms, opened, tap, &clock, &mut rand::rng());
+            Peers::build(cpus.len() as u16, &settings, &realms, opened, (tap, key), &clock, &mut rand::rng());
 
         let (wakers, parker) = (cpus.iter().map(|_| Waker::new()).collect::<Result<Vec<_>, _>>()?, Parker::new());
-        let store_waker = store.is_some().then(|| PeerWaker::Store(parker.unparker().clone()));
+        let store_waker = topology.has_store.then(|| PeerWaker::Store(parker.unparker().clone()));
         let peer_wakers = wakers.iter().cloned().map(PeerWaker::Shard).chain(store_waker).collect();
         let (calls, called) = unbounded_channel();
         let hub = Arc::new(Hub {
             calls,
             channels: Channels::new(&topology, peer_wakers, started.runtime.mesh_capacity),
             verifier: Verifier::start(realms.clone(), wall_clock, tokio.clone())?,
-            store_stats: store.as_ref().map(Store::stats),
+            store_stats: store.as_ref().map(Store::stats).or_else(|| key.map(|_| Arc::default())),
             history: recorder,
             premises: premises.clone(),
             current: current.clone(),
-            lease: term.as_ref().map(|term| term.lease.clone()),
+            lease: seat.as_ref().map(|seat| seat.lease.clone()),
             cluster,
             shared_counters,
             realms,
@@ -107,18 +104,22 @@ impl Broker {
             clock,
         });
         *lock(current) = Arc::downgrade(&hub);
-        let bridges = hub.has_sessions().then(|| hub.channels.change_bridges(&settings, &hub.realms));
+        let bridges = hub.channels.change_bridges(&settings, &hub.realms);
         let reporter = hub.clone();
         let report = move |shard, link, event| reporter.channels.post(shard, ShardCommand::Link(link, event));
         let calls = tokio.spawn(serve_calls(called, report)).abort_handle();
         hub.follow_keys(&settings);
         hub.show_host_gauges();
         let mut broker =
-            Self { hub: hub.clone(), shards: Vec::new(), store: None, history, calls, term, _reset_lock: reset_lock };
+            Self { hub: hub.clone(), shards: Vec::new(), store: None, history, calls, _reset_lock: reset_lock.flatten() };
         if let Some(store) = store {
             let hub = hub.clone();
             let run = move || super::store::run(&hub, store, &parker);
             broker.store = Some(thread::Builder::new().name("store".into()).spawn(run)?);
+        } else if let Some((node, seat)) = node.zip(seat) {
+            broker.store = Some(start_gateway(&hub, (node, seat), topology, parker)?);
+        } else if let Some(node) = node {
+            node.set_host(None);
         }
         for (index, ((shard, cpu), waker)) in shards.into_iter().zip(cpus.clone()).zip(wakers).enumerate() {
             let (hub, own_waker) = (hub.clone(), waker.clone());
@@ -126,12 +127,9 @@ impl Broker {
             broker.shards.push(runtime::spawn(format!("shard-{index}"), cpu, backend, waker, make)?);
         }
         // Until every shard knows what the bridges and webhooks want, a client's message could pass them by.
-        bridges.map(Answers::wait);
+        bridges.wait();
         if hub.cluster.as_ref().is_some_and(|roster| roster.status().is_draining) {
             hub.channels.ask_all(|reply| ShardCommand::SetDrain(Some(0), reply));
-        }
-        if let Some(term) = &broker.term {
-            term.begin(hub.clone());
         }
         hub.hand_out(sockets);
         Ok(broker)
@@ -157,7 +155,7 @@ impl Broker {
         self.halt()
     }
 
-    /// The rest of that, at once. The shards of an owner whose lease is over send nothing more.
+    /// The rest of that, at once. The shards of a node whose lease is over send nothing more.
     pub(super) fn halt(&mut self) -> Result<(), StoreError> {
         let channels = &self.hub.channels;
         channels.post_to_all(|| ShardCommand::Stop);
@@ -166,7 +164,7 @@ impl Broker {
         }
         channels.post_to_store(StoreCommand::Stop);
         let closed = self.store.take().and_then(|thread| thread.join().ok());
-        (self.history, self.term) = (None, None);
+        self.history = None;
         closed.unwrap_or(Ok(()))
     }
 }
@@ -193,20 +191,23 @@ fn open_own_store(premises: &Premises, realms: &Realms) -> Result<((Opened, Reco
     })
 }
 
-impl OwnStore for Arc<Hub> {
-    fn used_bytes(&self) -> u64 {
-        self.store_stats.as_ref().map_or(0, |stats| stats.used_bytes.get())
-    }
-
-    fn backup(&self) -> Result<Backup, StoreError> {
-        let (reply, answer) = Reply::new();
-        self.channels.post_to_store(StoreCommand::Backup(reply));
-        // A store that has stopped leaves the question unanswered.
-        while self.lease.as_ref().is_some_and(|lease| !lease.is_over(boot_clock())) {
-            if let Ok(backup) = answer.recv_timeout(Duration::from_millis(100)) {
-                return backup;
-            }
-        }
-        Err(StoreError::Replaced(std::io::Error::other("its lease is over")))
-    }
+fn start_gateway(
+    hub: &Arc<Hub>,
+    (node, seat): (&Node, Seat),
+    topology: Topology,
+    parker: Parker,
+) -> Result<JoinHandle<Result<(), StoreError>>, Cause> {
+    let (me, roster, settings, waker) = (seat.me, node.roster.clone(), hub.settings(), gateway::waker(&parker));
+    roster.set_gateway(waker.clone());
+    let (exchange, realms, counters) = (roster.exchange.clone(), hub.realms.clone(), hub.shared_counters.clone());
+    let surroundings = Surroundings { me, exchange, waker, realms, counters };
+    let gateway = Gateway::new(topology, settings.config.clone(), surroundings, hub.now());
+    let driver = GatewayDriver::new(gateway, (me, roster), settings, hub.store_stats.clone().unwrap_or_default());
+    let (partitions, run) = Partitions::new(hub.clone(), seat, driver, parker);
+    node.set_host(Some((me, partitions)));
+    let run = move || {
+        run();
+        Ok(())
+    };
+    Ok(thread::Builder::new().name("gateway".into()).spawn(run)?)
 }

@@ -21,9 +21,13 @@ pub(super) fn run(hub: &Hub, store: Store, parker: &Parker) -> Result<(), StoreE
     let _guard = super::AbortOnPanic;
     let (mut driver, mut clock) = (StoreDriver::new(store), hub.clock);
     while let Next::Wait(wait) = driver.pass(&hub.channels, &mut clock) {
-        if !wait.is_zero() {
-            parker.park_timeout(wait.min(LONGEST_WAIT));
-        }
+        self::wait(parker, wait);
     }
     driver.close(&hub.channels, &mut clock)
+}
+
+pub(super) fn wait(parker: &Parker, time: Duration) {
+    if !time.is_zero() {
+        parker.park_timeout(time.min(LONGEST_WAIT));
+    }
 }

@@ -145,6 +145,7 @@ impl Admission {
             self.handshakes.insert(connection.id.slot(), Handshake::NotForHere(request));
             return Ok(Some((header.size, Progress::ToRelay(partition))));
         }
+        let config = &cx.settings.config;
         let permit =
             permit.take().or_else(|| LoginPermit::take(&cx.shared, config.limits.max_pending_authorization_requests));
         let busy = LimitExceeded::from(Limit::PendingLogins);

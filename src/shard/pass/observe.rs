@@ -35,7 +35,10 @@ impl Shard {
         self.cx.observer.pass_tick(tick)
     }
 
-    pub(crate) fn subscribed(&self) -> Gate {
+    pub(crate) fn subscribed(&mut self) -> Gate {
+        if self.cx.node.is_some() {
+            self.cx.ask_gateway(crate::mesh::node::NodeRequest::Barrier);
+        }
         self.subscription_gate(0)
     }
 

@@ -6,7 +6,7 @@ use tracing::warn;
 
 use super::Shard;
 use crate::limit::LimitExceeded;
-use crate::mesh::store::Request;
+use crate::mesh::node::NodeRequest;
 use crate::message::Subscription;
 use crate::observe::EventKind;
 use crate::packet::{Properties, Property, SubAck, Subscribe, Unsubscribe};
@@ -71,8 +71,7 @@ impl Shard {
             self.courier().start_replay(id, cursor);
         }
         if self.cx.node.is_some() && !self.sessions[id].is_durable() {
-            // The gateway answers that once every node has heard of the filter.
-            self.cx.mesh.ask_store(Request::Commit);
+            self.cx.ask_gateway(NodeRequest::Barrier);
         }
         Ok(())
     }

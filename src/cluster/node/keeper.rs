@@ -1,0 +1,158 @@
+//! The thread of one partition. It follows the log while this node is the standby, and runs the store while it is the owner.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::RecvTimeoutError;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tracing::{info, warn};
+
+use crate::cluster::duties::{Duty, Holding, Seat};
+use crate::cluster::engine::Stream;
+use crate::cluster::lease::boot_clock;
+use crate::cluster::log::{Follower, LogError, Promotion, compact};
+use crate::cluster::nats::NatsStream;
+use crate::cluster::records::Incarnation;
+use crate::cluster::roster::Roster;
+use crate::store::{Backup, StoreError, Volume};
+
+/// A standby that has read fewer entries than this is near the end, and lets more gather.
+const BEHIND: u64 = 16;
+const GATHER: Duration = Duration::from_millis(50);
+const IDLE: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_millis(250);
+const HOST_POLL: Duration = Duration::from_millis(5);
+/// An engine that is away for less is only choosing a leader.
+const QUIET_FAILURE: Duration = Duration::from_secs(10);
+/// The log is cut short once it is this much longer than twice the store.
+const SLACK_BYTES: u64 = 16 << 20;
+const SIZE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+const STANDBY_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The broker of one incarnation.
+pub(crate) trait Host: Send + Sync {
+    fn can_open(&self, partition: u8) -> bool;
+    /// Runs the store until the partition has been released, or the broker has stopped. `begin` is told once it runs.
+    fn run(&self, partition: u8, promotion: Promotion, begin: &dyn Fn(Box<dyn OwnStore>)) -> Result<(), StoreError>;
+}
+
+/// The running store.
+pub(crate) trait OwnStore: Send {
+    fn used_bytes(&self) -> u64;
+    fn backup(&self) -> Result<Backup, StoreError>;
+}
+
+/// What the keepers of one node share.
+pub(super) struct Common {
+    pub roster: Arc<Roster>,
+    pub host: Mutex<Option<(Incarnation, Arc<dyn Host>)>>,
+    pub is_stopping: Arc<AtomicBool>,
+}
+
+pub(super) struct Keeper {
+    pub common: Arc<Common>,
+    pub partition: u8,
+    pub dir: PathBuf,
+    pub volume: Arc<dyn Volume>,
+    pub check_every_page: bool,
+}
+
+type Streams = (NatsStream, NatsStream);
+
+impl Keeper {
+    pub fn run(mut self, streams: &Streams) {
+        let (roster, mut follower, mut worked_at) = (self.common.roster.clone(), None, Instant::now());
+        while !self.common.is_stopping.load(SeqCst) {
+            let seen = roster.revision();
+            let outcome = self.step(&mut follower, streams);
+            if outcome.is_ok() {
+                worked_at = Instant::now();
+            }
+            let is_lasting = |error: &&LogError| !matches!(error, LogError::Engine(_)) || worked_at.elapsed() > QUIET_FAILURE;
+            roster.set_copy_trouble(self.partition, outcome.as_ref().err().filter(is_lasting).map(LogError::to_string));
+            roster.await_change(seen, outcome.unwrap_or(RETRY));
+        }
+    }
+
+    /// Returns how long to wait before the next, unless the view changes.
+    fn step(&mut self, follower: &mut Option<Follower<NatsStream>>, streams: &Streams) -> Result<Duration, LogError> {
+        let (roster, partition) = (self.common.roster.clone(), self.partition);
+        let (duty, Some(id)) = (roster.take_duty(partition), roster.cluster_id()) else { return Ok(IDLE) };
+        // A node that is out for a moment may well be the next owner.
+        follower.take_if(|follower| follower.cluster_id() != id || (matches!(duty, Duty::None) && roster.seat().is_some()));
+        if matches!(duty, Duty::None) {
+            return Ok(IDLE);
+        }
+        let check_every_page = std::mem::take(&mut self.check_every_page);
+        let follower = follower.get_or_insert_with(|| Follower::new(streams.clone(), self.volume.clone(), id, check_every_page));
+        match duty {
+            Duty::Own(seat) => self.take_over(follower, &seat, streams),
+            _ => {
+                let before = follower.position();
+                follower.advance()?;
+                let read = follower.position().zip(before).map(|(now, before)| now.saturating_sub(before));
+                let is_near_end = read.is_some_and(|count| count < BEHIND);
+                roster.set_holding(partition, Holding::Copy { position: follower.position(), is_near_end });
+                Ok(if read == Some(0) { IDLE } else if is_near_end { GATHER } else { Duration::ZERO })
+            }
+        }
+    }
+
+    fn take_over(&self, follower: &mut Follower<NatsStream>, seat: &Seat, streams: &Streams) -> Result<Duration, LogError> {
+        let host = self.common.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let Some((_, host)) = host.filter(|(its, host)| *its == seat.me && host.can_open(self.partition)) else {
+            return Ok(HOST_POLL);
+        };
+        let outcome = follower.take_over(seat.me, &seat.lease).and_then(|promotion| {
+            promotion.map_or(Ok(()), |promotion| Ok(self.own(&*host, promotion, seat, streams.clone())?))
+        });
+        if let Err(error) = &outcome
+            && !matches!(error, LogError::Engine(_))
+        {
+            seat.lease.end(format!("it cannot take partition {} over: {error}", self.partition));
+        }
+        outcome.map(|()| Duration::ZERO)
+    }
+
+    /// Returns when the store is closed.
+    fn own(&self, host: &dyn Host, promotion: Promotion, seat: &Seat, streams: Streams) -> Result<(), StoreError> {
+        self.common.roster.set_copy_trouble(self.partition, None);
+        thread::scope(|scope| {
+            let (begin, begun) = mpsc::channel();
+            let compactor = thread::Builder::new().name(format!("compactor-{}", self.partition));
+            compactor.spawn_scoped(scope, move || self.keep_log_short(&begun, seat, streams)).map_err(StoreError::Io)?;
+            let outcome = host.run(self.partition, promotion, &|store| _ = begin.send(store));
+            self.common.roster.set_holding(self.partition, Holding::Nothing);
+            outcome
+        })
+    }
+
+    fn keep_log_short(&self, begun: &mpsc::Receiver<Box<dyn OwnStore>>, seat: &Seat, mut streams: Streams) {
+        let (Ok(store), mut pause) = (begun.recv(), SIZE_CHECK_INTERVAL) else { return };
+        let is_over = || seat.lease.is_over(boot_clock()) || begun.try_recv().is_err_and(|it| it == mpsc::TryRecvError::Disconnected);
+        while let Err(RecvTimeoutError::Timeout) = begun.recv_timeout(pause) {
+            pause = SIZE_CHECK_INTERVAL;
+            if streams.0.extent().is_ok_and(|(_, bytes)| bytes > 2 * store.used_bytes() + SLACK_BYTES)
+                && let Err(error) = self.shorten_log(&*store, seat, &mut streams, is_over)
+                && !is_over()
+            {
+                warn!(partition = self.partition, %error, "cannot put a snapshot in place of the log, which grows until that works");
+                pause = QUIET_FAILURE;
+            }
+        }
+    }
+
+    fn shorten_log(&self, store: &dyn OwnStore, seat: &Seat, (log, snapshots): &mut Streams, is_over: impl Fn() -> bool) -> Result<(), LogError> {
+        let scratch = tempfile::tempfile_in(&self.dir).map_err(StoreError::Io)?;
+        compact((log, snapshots), (seat.me, &seat.lease), (store.backup()?, scratch), |position| {
+            let deadline = Instant::now() + STANDBY_PATIENCE;
+            while !self.common.roster.has_standby_passed(self.partition, position) && Instant::now() < deadline && !is_over() {
+                thread::sleep(GATHER);
+            }
+            info!(partition = self.partition, position, "put a snapshot in place of the log");
+        })
+    }
+}
