@@ -31,11 +31,14 @@ enum News {
     Answers(bool),
 }
 
+/// With the name of its node.
+type NodeNews = (String, News);
+
 /// The members' streams. Dropping it ends them.
 struct Streams {
     members: Arc<Members>,
     request: NodeRequest,
-    news: (Sender<(String, News)>, Receiver<(String, News)>),
+    news: (Sender<NodeNews>, Receiver<NodeNews>),
     /// Each gives its node's name when it ends.
     readers: JoinSet<String>,
     being_read: BTreeSet<String>,
@@ -89,7 +92,7 @@ impl Streams {
     }
 
     /// `None` at the deadline. Whether a node answers is news only when it changes.
-    async fn next(&mut self, deadline: Instant) -> Option<(String, News)> {
+    async fn next(&mut self, deadline: Instant) -> Option<NodeNews> {
         while Instant::now() < deadline {
             if Instant::now() >= self.next_retry {
                 self.retry();
