@@ -377,6 +377,10 @@ fn log_changes(old: &View, new: &View) {
     for member in old.members.iter().filter(|member| new.member(member.incarnation).is_none()) {
         match new.departed.iter().rfind(|gone| gone.name == member.name) {
             Some(gone) if !gone.was_evicted => info!(node = member.name, "a node has left"),
+            // The view forgets how a node went once it has joined again.
+            None if new.members.iter().any(|it| it.name == member.name) => {
+                info!(node = member.name, "a node has left or was lost, and is back already");
+            }
             _ => warn!(node = member.name, "a node was evicted: it has died, frozen or been cut off"),
         }
     }
