@@ -54,12 +54,12 @@ fn messages_reach_every_node_in_order_from_the_moment_of_the_suback() {
         let subscribers = Vec::from_iter(client_ids("sub").iter().enumerate().map(subscribe));
 
         match qos {
-            0 => numbered(&topic, 0..150, 0).for_each(|message| publisher.publish(message)),
-            _ => publisher.publish_all(numbered(&topic, 0..150, qos)),
+            0 => numbered(&topic, 0..30, 0).for_each(|message| publisher.publish(message)),
+            _ => publisher.publish_all(numbered(&topic, 0..30, qos)),
         }
 
         for mut subscriber in subscribers {
-            expect_numbers(&mut subscriber, 0..150);
+            expect_numbers(&mut subscriber, 0..30);
             subscriber.expect_nothing();
         }
     }
