@@ -53,10 +53,18 @@ impl Bridges {
         }
         // In a cluster, one whose partition has moved goes on elsewhere.
         for mut bridge in bridges {
-            if bridge.session().is_at_home(shard) { bridge.remove(shard, &mut self.calls) } else { bridge.hang_up(shard, &mut self.calls) }
+            if bridge.session().is_at_home(shard) {
+                bridge.remove(shard, &mut self.calls)
+            } else {
+                bridge.hang_up(shard, &mut self.calls)
+            }
         }
         for mut webhook in webhooks {
-            if webhook.session().is_at_home(shard) { webhook.remove(shard, &mut self.calls) } else { webhook.hang_up(shard, &mut self.calls) }
+            if webhook.session().is_at_home(shard) {
+                webhook.remove(shard, &mut self.calls)
+            } else {
+                webhook.hang_up(shard, &mut self.calls)
+            }
         }
         for plan in new {
             match plan {

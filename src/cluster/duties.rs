@@ -41,7 +41,8 @@ pub(super) struct Duties {
 impl Duties {
     /// A partition counts as held from this moment, so that it is not handed on while it is being taken.
     pub fn take(&mut self, partition: u8, view: &View, seat: Option<&Seat>) -> Duty {
-        let (placement, holding) = (view.partitions.get(usize::from(partition)), self.holdings.entry(partition).or_default());
+        let (placement, holding) =
+            (view.partitions.get(usize::from(partition)), self.holdings.entry(partition).or_default());
         let duty = match seat.zip(placement) {
             Some((seat, it)) if it.owner == Some(seat.me) && it.moving != Move::Ready => Duty::Own(seat.clone()),
             Some((seat, it)) if it.standby == Some(seat.me) => Duty::Follow,
@@ -73,7 +74,9 @@ impl Duties {
         for (partition, placement) in (0..).zip(&mut view.partitions) {
             let (Placement { owner, standby, moving }, holding) = (*placement, self.holdings.get(&partition).copied());
             match (moving, holding.unwrap_or_default()) {
-                (Move::Asked, Holding::Copy { is_near_end: true, .. }) if standby == Some(me) => placement.moving = Move::Ready,
+                (Move::Asked, Holding::Copy { is_near_end: true, .. }) if standby == Some(me) => {
+                    placement.moving = Move::Ready
+                }
                 (Move::Ready, holding) if owner == Some(me) && holding != Holding::Store => {
                     *placement = Placement { owner: standby, standby: owner, moving: Move::Landing };
                 }

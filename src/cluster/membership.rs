@@ -254,7 +254,8 @@ impl<R: Registry> Watch<'_, R> {
         }
         let is_due = !self.has_joined || self.next_look <= self.registry.now();
         self.next_look = if is_due { self.registry.now() + ROUND_INTERVAL } else { self.next_look };
-        let others = self.view.members.iter().map(|member| member.incarnation).filter(|&node| is_due && node != self.me);
+        let others =
+            self.view.members.iter().map(|member| member.incarnation).filter(|&node| is_due && node != self.me);
         for looked in join_all(Vec::from_iter(others).into_iter().map(|node| self.look_at(node))).await {
             let (node, mut seen) = looked?;
             if let LeaseRecord::Held { status, .. } = &seen.record {
@@ -280,7 +281,13 @@ impl<R: Registry> Watch<'_, R> {
             if self.revision == 0 {
                 next = View::new(self.me.0, self.candidate.key);
             }
-            next.add(Member { incarnation: self.me, name, joined_at: wall, number: next.free_number(), is_draining: false });
+            next.add(Member {
+                incarnation: self.me,
+                name,
+                joined_at: wall,
+                number: next.free_number(),
+                is_draining: false,
+            });
         }
         if next.member(self.me).is_some() {
             self.roster.do_own_part(&mut next, self.me);

@@ -37,9 +37,9 @@ mod nats;
 
 mod node;
 
+pub(crate) use duties::Seat;
 #[cfg(test)]
 pub(crate) use engine::{EngineError, Registry, Stream, Versioned};
-pub(crate) use duties::Seat;
 pub(crate) use lease::{Lease, Standing, boot_clock};
 pub(crate) use link::{End, Exchange, Pipe, Service};
 pub(crate) use log::Promotion;

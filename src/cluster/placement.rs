@@ -48,9 +48,9 @@ impl View {
         let Some(to) = self.least(|_| true, owns) else { return false };
         let owner_of = |at: usize| self.partitions[at].owner.and_then(|owner| self.member(owner));
         let movable = (0..self.partitions.len()).filter_map(|at| Some((at, owner_of(at)?)));
-        let best = movable
-            .filter(|(_, owner)| self.is_worth_shifting(owner.incarnation, to, owns))
-            .max_by_key(|&(at, owner)| (self.load(owner, owns), self.partitions[at].standby == Some(to), std::cmp::Reverse(at)));
+        let best = movable.filter(|(_, owner)| self.is_worth_shifting(owner.incarnation, to, owns)).max_by_key(
+            |&(at, owner)| (self.load(owner, owns), self.partitions[at].standby == Some(to), std::cmp::Reverse(at)),
+        );
         let Some((at, _)) = best else { return false };
         (self.partitions[at].standby, self.partitions[at].moving) = (Some(to), Move::Asked);
         true
@@ -107,7 +107,13 @@ mod tests {
                 1 if !view.members.is_empty() => view.members[at].is_draining ^= true,
                 _ if view.members.len() < 8 => {
                     let incarnation = Incarnation(number);
-                    view.add(Member { incarnation, name: number.to_string(), joined_at: 0, number: 0, is_draining: false });
+                    view.add(Member {
+                        incarnation,
+                        name: number.to_string(),
+                        joined_at: 0,
+                        number: 0,
+                        is_draining: false,
+                    });
                 }
                 _ => {}
             }

@@ -90,7 +90,12 @@ pub(crate) struct Departure {
 
 impl View {
     pub fn new(cluster_id: u64, key: ClusterKey) -> Self {
-        Self { cluster_id, key, partitions: key.all_partitions().map(|_| Placement::default()).collect(), ..Self::default() }
+        Self {
+            cluster_id,
+            key,
+            partitions: key.all_partitions().map(|_| Placement::default()).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn member(&self, node: Incarnation) -> Option<&Member> {

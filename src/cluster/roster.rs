@@ -137,7 +137,9 @@ impl Roster {
             Some((_, lease)) if lease.is_over(now) || lease.age(now) > CUT_OFF_AFTER.min(lease.lasts() * 3 / 5) => {
                 Some(format!("this node is cut off from the cluster: {}", trouble.unwrap_or("the engine is silent")))
             }
-            Some(_) if !known.is_ready => Some("this node has joined, and waits for every partition to be served".into()),
+            Some(_) if !known.is_ready => {
+                Some("this node has joined, and waits for every partition to be served".into())
+            }
             Some(_) => None,
         }
     }
@@ -283,8 +285,12 @@ impl Roster {
     /// The members, and the partitions that it is to release.
     pub fn orders_for(&self, me: Incarnation) -> Option<(Vec<Incarnation>, Vec<u8>)> {
         let known = Some(self.lock()).filter(|known| known.is(me))?;
-        let leaving = (0..).zip(&known.view.partitions).filter(|(_, it)| it.owner != Some(me) || it.moving == Move::Ready);
-        Some((known.view.members.iter().map(|member| member.incarnation).collect(), leaving.map(|(at, _)| at).collect()))
+        let leaving =
+            (0..).zip(&known.view.partitions).filter(|(_, it)| it.owner != Some(me) || it.moving == Move::Ready);
+        Some((
+            known.view.members.iter().map(|member| member.incarnation).collect(),
+            leaving.map(|(at, _)| at).collect(),
+        ))
     }
 
     pub fn set_routes(&self, me: Incarnation, routes: Vec<Option<Incarnation>>) {

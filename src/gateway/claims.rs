@@ -81,8 +81,10 @@ impl Gateway {
     }
 
     pub(super) fn handle_answer(&mut self, from: Incarnation, question: u64, is_granted: bool) {
-        let is_current = |it: &&mut Question| !it.is_answered && self.directory.host_of(it.claim.client.partition()) == Some(from);
-        let Some(Question { claim, is_answered, .. }) = self.claims.questions.get_mut(&question).filter(is_current) else {
+        let is_current =
+            |it: &&mut Question| !it.is_answered && self.directory.host_of(it.claim.client.partition()) == Some(from);
+        let Some(Question { claim, is_answered, .. }) = self.claims.questions.get_mut(&question).filter(is_current)
+        else {
             return;
         };
         let client = claim.client;
@@ -136,7 +138,9 @@ impl Gateway {
             return self.in_order(claim.client, Step::Tell(displaced));
         }
         let number = self.claims.next_number();
-        self.claims.displacements.insert(number, Displacement { host, question, unanswered: self.shards(), is_granted: true });
+        self.claims
+            .displacements
+            .insert(number, Displacement { host, question, unanswered: self.shards(), is_granted: true });
         self.tell_shards(|| NodeReply::Displace { claim: claim.clone(), question: number, is_forced });
     }
 
@@ -176,7 +180,9 @@ impl Gateway {
             (None, Some(None)) => self.mesh.send(self.home_of(publisher), ShardMessage::Slow { publisher, fill }),
             _ if is_passed_on => {}
             (None, Some(Some(node))) => self.send(node, Item::Slow { publisher, fill, is_passed_on: true }),
-            (None, None) => self.send_to_host(publisher.partition(), Item::Slow { publisher, fill, is_passed_on: false }),
+            (None, None) => {
+                self.send_to_host(publisher.partition(), Item::Slow { publisher, fill, is_passed_on: false })
+            }
         }
     }
 }

@@ -173,7 +173,13 @@ impl Interest {
     }
 
     /// `None` if the group has ended.
-    pub fn share(&mut self, group: GroupId, message: &Message, among: Among, (limits, now): (&Limits, Millis)) -> Option<Share> {
+    pub fn share(
+        &mut self,
+        group: GroupId,
+        message: &Message,
+        among: Among,
+        (limits, now): (&Limits, Millis),
+    ) -> Option<Share> {
         let (here, afar) = (self.local.groups.member_count(group), self.remote.groups.member_count(group));
         if takes_into_backlog(here + afar, message.qos(), limits) {
             return Some(self.backlog_share(group));
@@ -217,7 +223,11 @@ impl Interest {
     /// The shard that a share for this node goes to. One that has been refused goes through all of them.
     pub fn shard_for(&mut self, share: Share, message: &Message, now: Millis) -> Option<PeerId> {
         if share.refusals > 0 {
-            return self.local.member_counts(share.group).find(|(_, count)| count.connected > 0).map(|(shard, _)| shard);
+            return self
+                .local
+                .member_counts(share.group)
+                .find(|(_, count)| count.connected > 0)
+                .map(|(shard, _)| shard);
         }
         let claimed = self.affinity(message).and_then(|affinity| self.local.claimant(share.group, affinity));
         let origin = Some(Origin { publisher: message.publisher(), now });

@@ -41,11 +41,17 @@ impl Gateway {
             }
             GroupMessage::Offer { group, message, refused_by } => self.offer_again(group, message, refused_by),
             GroupMessage::Append { group, message } => self.send_share(self.interest.backlog_share(group), message),
-            GroupMessage::Join { group, session, terms } => self.join(group, Member { place, shard, session }, Some(terms)),
+            GroupMessage::Join { group, session, terms } => {
+                self.join(group, Member { place, shard, session }, Some(terms))
+            }
             GroupMessage::Leave { group, session } => self.join(group, Member { place, shard, session }, None),
             GroupMessage::Settle(lease, settlement) => {
                 let lent = self.members.lent.remove(&lease);
-                let keeper = if let Place::Partition(partition) = place { Some((partition, self.hosted[&partition].term)) } else { lent };
+                let keeper = if let Place::Partition(partition) = place {
+                    Some((partition, self.hosted[&partition].term))
+                } else {
+                    lent
+                };
                 self.settle(lease, settlement, keeper);
             }
         }

@@ -194,7 +194,10 @@ impl Gateway {
             return 0;
         }
         let reports = self.progress.iter().map(progress::Progress::next_report);
-        reports.fold(self.flights.next_silence().min(self.replica.next_sweep()).min(self.next_partition_work()), Millis::min)
+        reports.fold(
+            self.flights.next_silence().min(self.replica.next_sweep()).min(self.next_partition_work()),
+            Millis::min,
+        )
     }
 
     /// Whether it knows all that it needs to take clients.

@@ -15,7 +15,11 @@ use crate::topic::is_node_figure;
 /// How far a node has got in learning what it needs to serve.
 pub(super) enum Learning {
     /// The items that need all of it wait meanwhile.
-    Underway { has_realms: bool, has_retained: bool, held: Vec<(Incarnation, Item)> },
+    Underway {
+        has_realms: bool,
+        has_retained: bool,
+        held: Vec<(Incarnation, Item)>,
+    },
     Done,
 }
 
@@ -104,7 +108,9 @@ impl Gateway {
         let shared = self.key.shared_partition();
         let is_host = |partition: u8| self.directory.host_of(partition) == Some(from);
         match item {
-            Item::Begin { partition, epoch, term, counter } => self.handle_begin(from, partition, (epoch, term), counter),
+            Item::Begin { partition, epoch, term, counter } => {
+                self.handle_begin(from, partition, (epoch, term), counter)
+            }
             Item::Announce { partition, announcement } if partition.is_none_or(is_host) => {
                 self.hear(partition.map_or(Place::Node(from), Place::Partition), &announcement);
             }
@@ -130,7 +136,8 @@ impl Gateway {
             }
             Item::Realms { managed, is_whole } if is_host(shared) => self.adopt_realms(managed, is_whole),
             Item::RealmEnded(realm) if is_host(shared) => {
-                self.events.extend(self.realms.retain_managed(|id| id != realm).iter().map(|it| Event::RealmEnded(it.id)));
+                self.events
+                    .extend(self.realms.retain_managed(|id| id != realm).iter().map(|it| Event::RealmEnded(it.id)));
             }
             Item::Announce { .. }
             | Item::Listed { .. }
@@ -198,7 +205,8 @@ impl Gateway {
             self.events.extend(replaced.map(|realm| Event::RealmEnded(realm.id)));
         }
         if is_whole {
-            self.events.extend(self.realms.retain_managed(|id| ids.contains(&id)).iter().map(|it| Event::RealmEnded(it.id)));
+            self.events
+                .extend(self.realms.retain_managed(|id| ids.contains(&id)).iter().map(|it| Event::RealmEnded(it.id)));
             self.realms.mark_complete();
             if let Learning::Underway { has_realms, .. } = &mut self.learning {
                 *has_realms = true;

@@ -160,7 +160,11 @@ impl Peers {
 }
 
 /// Takes the next block from the front of `blocks`. Its items are read one by one, since each may need the last.
-pub(super) fn read_block<'a>(blocks: &mut &'a [u8], now: Millis, realms: &'a Realms) -> Option<impl Iterator<Item = Item> + use<'a>> {
+pub(super) fn read_block<'a>(
+    blocks: &mut &'a [u8],
+    now: Millis,
+    realms: &'a Realms,
+) -> Option<impl Iterator<Item = Item> + use<'a>> {
     let mut input = Reader { bytes: take_bytes(blocks)?, now, age: 0, realms };
     Some(std::iter::from_fn(move || {
         let item = (!input.bytes.is_empty()).then(|| Item::take(&mut input))?;

@@ -41,7 +41,8 @@ impl Replica {
     /// By realm and topic.
     pub fn all(&self) -> impl Iterator<Item = Numbered> {
         self.realms.values().filter(|realm| !realm.is_ended()).flat_map(|realm| {
-            let numbered = |message: &Message| Some((self.messages.ticket_of(message)?, realm.clone(), message.clone()));
+            let numbered =
+                |message: &Message| Some((self.messages.ticket_of(message)?, realm.clone(), message.clone()));
             self.messages.in_order(realm.id, &[]).filter_map(numbered)
         })
     }

@@ -39,8 +39,12 @@ impl Gateway {
             let Some((shard, received)) = self.mesh.next_message() else { return };
             match received {
                 Received::Announcement(announcement) => self.hear_shard(shard, &announcement),
-                Received::Message(StoreMessage::Request(number, request)) => self.handle_request(Asked { shard, number }, request.into()),
-                Received::Message(StoreMessage::Group(message)) => self.handle_group_message((Place::Node(self.me), shard), message),
+                Received::Message(StoreMessage::Request(number, request)) => {
+                    self.handle_request(Asked { shard, number }, request.into())
+                }
+                Received::Message(StoreMessage::Group(message)) => {
+                    self.handle_group_message((Place::Node(self.me), shard), message)
+                }
                 Received::Message(StoreMessage::Slow { publisher, fill }) => self.slow(publisher, fill, false),
                 Received::Message(StoreMessage::CutMade(past)) => self.return_cut(past),
                 Received::Message(StoreMessage::Crowded | StoreMessage::Ticket(_) | StoreMessage::Reserved(_)) => {}
@@ -73,7 +77,8 @@ impl Gateway {
                 self.finish(asked);
             }
             Request::Publish(Publish { message, groups, .. }) => {
-                let outgoing = Outgoing { asked, message, groups, is_detour: false, retain: None, receipt: None, will: None };
+                let outgoing =
+                    Outgoing { asked, message, groups, is_detour: false, retain: None, receipt: None, will: None };
                 self.in_order(outgoing.message.publisher(), Step::Message(outgoing));
             }
             Request::Node(request) => self.handle_node_request(asked, request),
@@ -100,7 +105,9 @@ impl Gateway {
             NodeRequest::Barrier => self.after_barrier(Passage::Request(asked)),
             NodeRequest::Claim(connection, claim) => self.claim(asked.shard, connection, claim),
             NodeRequest::Release(client) => self.release_claim(asked.shard, client),
-            NodeRequest::Displaced { client, question, is_granted } => self.note_displaced(client, question, is_granted),
+            NodeRequest::Displaced { client, question, is_granted } => {
+                self.note_displaced(client, question, is_granted)
+            }
             NodeRequest::AbandonWill(will) => self.claims.forget_will(will),
             NodeRequest::Unloaded(partition) => self.note_unloaded(partition),
         }
@@ -156,11 +163,15 @@ impl Gateway {
                     }
                 }
                 let here = Place::Node(self.me);
-                shares.iter().filter(|share| share.place == here).for_each(|&share| self.offer_to_shard(share, message));
+                shares
+                    .iter()
+                    .filter(|share| share.place == here)
+                    .for_each(|&share| self.offer_to_shard(share, message));
             }
             &Body::Deal { lease, .. } if !self.has_shards => self.settle(lease, Settlement::Returned, None),
             Body::Deal { member, lease, message, expires_at } => {
-                let deal = Deal { session: member.session, lease: *lease, message: message.clone(), expires_at: expires_at.0 };
+                let deal =
+                    Deal { session: member.session, lease: *lease, message: message.clone(), expires_at: expires_at.0 };
                 self.mesh.send(PeerId(member.shard), ShardMessage::Deal(deal));
             }
             _ => {}
@@ -171,7 +182,9 @@ impl Gateway {
         let (group, refused_by): (GroupId, _) = (share.group, share.refused_by());
         match self.interest.shard_for(share, message, self.now.steady) {
             Some(shard) if refused_by.is_none() && self.mesh.send_copy(shard, &message.content(), Some(group)) => {}
-            Some(shard) => self.mesh.send_group(shard, GroupMessage::Offer { group, message: message.clone(), refused_by }),
+            Some(shard) => {
+                self.mesh.send_group(shard, GroupMessage::Offer { group, message: message.clone(), refused_by })
+            }
             // Counted as a refusal, since the sender may still believe that it has a member here.
             None => self.offer_again(group, message.clone(), refused_by.or(Some(self.mesh.me()))),
         }

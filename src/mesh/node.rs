@@ -18,7 +18,11 @@ pub(crate) enum NodeRequest {
     /// Nobody here is connected under it, or waits to be.
     Release(ClientKey),
     /// The answer to [`NodeReply::Displace`].
-    Displaced { client: ClientKey, question: u64, is_granted: bool },
+    Displaced {
+        client: ClientKey,
+        question: u64,
+        is_granted: bool,
+    },
     /// It stays in the store, and is no longer this node's to publish.
     AbandonWill(StoredId),
     /// The answer to [`NodeReply::Unload`].
@@ -54,10 +58,18 @@ pub(crate) enum NodeReply {
     Resumed(Vec<u64>),
     /// While this is true, the client's messages for other nodes or for a partition have to wait.
     Pause(ClientKey, bool),
-    Verdict { connection: u64, client: ClientKey, is_granted: bool },
+    Verdict {
+        connection: u64,
+        client: ClientKey,
+        is_granted: bool,
+    },
     /// The client is about to connect to another node, so its session here has to end. Unless that is forced, another
     /// user's stays.
-    Displace { claim: Claim, question: u64, is_forced: bool },
+    Displace {
+        claim: Claim,
+        question: u64,
+        is_forced: bool,
+    },
     /// This node serves the sessions of that partition from now on.
     Load(u8, Arc<Recovered>),
     Unload(u8),
@@ -74,7 +86,12 @@ pub(crate) enum PartitionRequest {
     Note(RowKey, u64),
     Receipt(StoredId, u16),
     /// For the replica alone. `number` is the message's place in the cluster's order, which lasts.
-    Retain { ticket: u64, number: u64, message: Message, realm: Arc<Realm> },
+    Retain {
+        ticket: u64,
+        number: u64,
+        message: Message,
+        realm: Arc<Realm>,
+    },
     /// For a durable member here. Its lease is settled by a row, and then a message to the gateway.
     Deal(Deal),
     /// An entry of a backlog here that was with a member before the start.
@@ -89,7 +106,10 @@ pub(crate) enum PartitionRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum RowKey {
     /// The number of the last parcel from a source. Posts have marks of their own.
-    Mark { source: u64, is_for_posts: bool },
+    Mark {
+        source: u64,
+        is_for_posts: bool,
+    },
     /// The last number that the outbox has given.
     Counter,
     Outbox(u64),

@@ -33,7 +33,10 @@ impl ClientKey {
     /// The same on every node.
     pub(crate) fn in_cluster(key: &ClusterKey, realm: RealmId, client_id: &str) -> Self {
         let digest = key.digest(&[&realm.0.to_le_bytes(), client_id.as_bytes()]) & !Self::PARTITION;
-        Self::with_affinity(digest | u64::from(key.partition_of(client_id)) << Self::PARTITION.trailing_zeros(), client_id)
+        Self::with_affinity(
+            digest | u64::from(key.partition_of(client_id)) << Self::PARTITION.trailing_zeros(),
+            client_id,
+        )
     }
 
     #[inline]

@@ -211,7 +211,8 @@ impl Realms {
     /// returns any other realm that had the name, which has ended.
     pub(crate) fn adopt(&self, id: RealmId, name: &str, record: RealmRecord) -> (bool, Option<Arc<Realm>>) {
         let mut table = self.lock();
-        let has_other_key = table.realms.get(name).and_then(Entry::record).is_some_and(|it| it.manager_key != record.manager_key);
+        let has_other_key =
+            table.realms.get(name).and_then(Entry::record).is_some_and(|it| it.manager_key != record.manager_key);
         let mut other = table.get(name);
         let realm = other.take_if(|realm| realm.id == id).unwrap_or_else(|| Realm::new(id, name));
         if has_other_key {

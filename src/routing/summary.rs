@@ -15,7 +15,9 @@ impl Router {
             Change::LastSubscriberGone if !is_among => return None,
             Change::FirstSubscriber => (count == 0).then_some(Change::FirstSubscriber),
             Change::LastSubscriberGone => (count == 1).then_some(Change::LastSubscriberGone),
-            &Change::Rank { group, session, rank } => Some(Change::Rank { group, session: joint_number(from, session), rank }),
+            &Change::Rank { group, session, rank } => {
+                Some(Change::Rank { group, session: joint_number(from, session), rank })
+            }
             members => Some(members.clone()),
         };
         self.handle_announcement(from, told);
@@ -37,7 +39,11 @@ impl Router {
             all.extend(self.members_of(group.id, member_count).filter(|_| member_count.total > 0));
             for (peer, session, rank) in group.roster.iter().filter(|(peer, ..)| is_meant(peer)) {
                 let session = if of.is_some() { session } else { joint_number(peer, session) };
-                all.push(announcement(&self.index, group.filter, Change::Rank { group: group.id, session, rank: Some(rank) }));
+                all.push(announcement(
+                    &self.index,
+                    group.filter,
+                    Change::Rank { group: group.id, session, rank: Some(rank) },
+                ));
             }
         }
         all

@@ -27,8 +27,6 @@ pub(crate) enum Cause {
     Import(#[from] ImportError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
-    #[error("cannot open the cluster's store: {0}\n  check the disk of persistence.dir")]
-    TakeOver(StoreError),
     #[error(transparent)]
     History(#[from] HistoryError),
     #[error("cannot start a thread: {0}\n  raise this user's limits on threads and open files, or lower runtime.cores")]

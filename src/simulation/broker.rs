@@ -49,7 +49,7 @@ impl Broker {
         let history = config.startup.history.enabled.then(open);
         let tap = history.as_ref().map(|(recorder, _)| recorder.tap.clone());
         let Peers { topology, shared_counters, shards, store } =
-            Peers::build(shards, settings, &all_realms, opened, tap, &now, random);
+            Peers::build(shards, settings, &all_realms, opened, (tap, None), &now, random);
         let alarms: Vec<_> = topology.peers().map(|_| Alarm::default()).collect();
         let store_stats = store.as_ref().map(Store::stats);
         let store = store.map(|store| StoreThread::new(store, alarms[shards.len()].clone()));

@@ -1,9 +1,9 @@
 //! What the store does with each message.
 
-use super::{BUDGET, Store};
 use super::error::Result;
 use super::format::{Table, encode_will, key};
 use super::queue::{Part, position_of};
+use super::{BUDGET, Store};
 use crate::mesh::store::{Publish, Request, StoredId, Will};
 use crate::mesh::{PeerId, Received, StoreMessage};
 use crate::observe::Step;

@@ -31,7 +31,9 @@ pub(super) struct Partition {
 }
 
 pub(super) fn encode_key(row: RowKey) -> Key {
-    let with_kind = |kind: u64, numbers: &[u64]| key(kind, numbers.iter().flat_map(|it| it.to_be_bytes()).collect::<Vec<_>>().as_ref());
+    let with_kind = |kind: u64, numbers: &[u64]| {
+        key(kind, numbers.iter().flat_map(|it| it.to_be_bytes()).collect::<Vec<_>>().as_ref())
+    };
     match row {
         RowKey::Mark { source, is_for_posts } => with_kind(is_for_posts.into(), &[source]),
         RowKey::Counter => with_kind(2, &[]),
@@ -84,7 +86,12 @@ impl Store {
             PartitionRequest::Retain { ticket, number, message, realm } => {
                 self.retained.set_number(number);
                 if !realm.is_ended() {
-                    self.retained.apply((&mut self.storage, &mut self.stored_realms), &message, (ticket, &realm), &self.clock);
+                    self.retained.apply(
+                        (&mut self.storage, &mut self.stored_realms),
+                        &message,
+                        (ticket, &realm),
+                        &self.clock,
+                    );
                 }
             }
             PartitionRequest::Deal(deal) => self.take_deal(deal),
@@ -114,7 +121,11 @@ impl Store {
 
     /// Writes down what has become of a lease, for the next owner of this partition to report if this one does not.
     pub(super) fn record_settlement(&mut self, lease: Lease, settlement: Settlement) {
-        self.storage.put(Table::Gateway, &encode_key(RowKey::Settled(lease)), &[u8::from(settlement == Settlement::Returned)]);
+        self.storage.put(
+            Table::Gateway,
+            &encode_key(RowKey::Settled(lease)),
+            &[u8::from(settlement == Settlement::Returned)],
+        );
     }
 
     pub(super) fn report_settlement(&mut self, lease: Lease, settlement: Settlement) {

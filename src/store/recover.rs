@@ -13,9 +13,9 @@ use super::error::Result;
 use super::format::{
     GroupRow, RealmRow, SessionRow, State, SubscriptionRow, Table, VERSION, WillRow, key, malformed, split_key, text,
 };
+use super::partition::{self, Numbered};
 use super::queue::{Entry, Part};
 use super::realms::StoredRealms;
-use super::partition::{self, Numbered};
 use super::retained::{self, FoundRetained, Numbering, StoredRetained};
 use super::session::{Place, Replay, Session, StoredBacklog};
 use crate::config::Config;
@@ -212,7 +212,10 @@ fn read_sessions(storage: &mut Storage, queues: &mut BTreeMap<u64, QueueId>) -> 
 }
 
 /// Where two have one name, a managed realm comes before a named one, and a later before an earlier.
-fn restore_realms(rows: BTreeMap<RealmId, RealmRow>, realms: &Realms) -> (StoredRealms, Vec<(Arc<Realm>, RealmRecord)>) {
+fn restore_realms(
+    rows: BTreeMap<RealmId, RealmRow>,
+    realms: &Realms,
+) -> (StoredRealms, Vec<(Arc<Realm>, RealmRecord)>) {
     let (mut rows, mut stored_realms) = (Vec::from_iter(rows), StoredRealms::default());
     let mut all_managed = Vec::new();
     rows.sort_by_key(|(_, row)| Reverse(row.record.as_ref().map(|record| record.created_at)));
@@ -245,7 +248,8 @@ impl Opened {
 
     /// Those in realms that have not ended, by realm and topic.
     pub(crate) fn retained(&self) -> Vec<Numbered> {
-        let with_realm = |it: &FoundRetained| Some((it.row.ticket, self.live_realm(&it.message)?.clone(), it.message.clone()));
+        let with_realm =
+            |it: &FoundRetained| Some((it.row.ticket, self.live_realm(&it.message)?.clone(), it.message.clone()));
         self.contents.retained.iter().filter_map(with_realm).collect()
     }
 
@@ -264,15 +268,27 @@ impl Opened {
     }
 
     /// The same for a partition. Unless it is the shared one, it is given the retained messages up to a number.
-    pub(crate) fn start_partition(self, replica: Option<(Vec<Numbered>, u64)>, topology: Topology, config: Arc<Config>) -> Store {
+    pub(crate) fn start_partition(
+        self,
+        replica: Option<(Vec<Numbered>, u64)>,
+        topology: Topology,
+        config: Arc<Config>,
+    ) -> Store {
         let (replica, number) = replica.unzip();
         let numbering = Numbering::Given(number.unwrap_or(self.contents.state.ticket));
         self.start_with(replica, numbering, topology, config)
     }
 
-    fn start_with(self, given: Option<Vec<Numbered>>, numbering: Numbering, topology: Topology, config: Arc<Config>) -> Store {
+    fn start_with(
+        self,
+        given: Option<Vec<Numbered>>,
+        numbering: Numbering,
+        topology: Topology,
+        config: Arc<Config>,
+    ) -> Store {
         let (has_rows, live) = (given.is_none(), given.unwrap_or_else(|| self.retained()));
-        let dead = self.contents.retained.iter().map(|it| &it.message).filter(|message| self.live_realm(message).is_none());
+        let dead =
+            self.contents.retained.iter().map(|it| &it.message).filter(|message| self.live_realm(message).is_none());
         let dead = Vec::from_iter(dead.cloned());
         let Contents { state, clock, retained, sessions, groups, .. } = self.contents;
         // Tickets count from 1 again, and here keep their order, which unfinished replays go by.
@@ -282,7 +298,9 @@ impl Opened {
         for (&(_, index), ticket) in order.iter().zip(1..) {
             renumbered[index] = ticket;
         }
-        let replica = Retained::from_sorted(live.into_iter().zip(renumbered).map(|((.., message), ticket)| (message, ticket, None)));
+        let replica = Retained::from_sorted(
+            live.into_iter().zip(renumbered).map(|((.., message), ticket)| (message, ticket, None)),
+        );
         let tickets = Vec::from_iter(order.into_iter().map(|(ticket, _)| ticket));
 
         let stored = StoredRetained::new(replica, &retained, numbering, has_rows);

@@ -143,14 +143,18 @@ impl Names {
 impl Node {
     /// Its rules. `path` has the levels that lead here, each with whether it is a template.
     fn encode(&self, path: &mut Vec<(String, bool)>, out: &mut Vec<u8>) {
-        for (access, last) in [(self.here, None), (self.below, Some("#"))].into_iter().filter(|(access, _)| *access != 0) {
+        for (access, last) in
+            [(self.here, None), (self.below, Some("#"))].into_iter().filter(|(access, _)| *access != 0)
+        {
             let filter = Vec::from_iter(path.iter().map(|(level, _)| &**level).chain(last)).join("/");
             out.number(access).number(path.iter().any(|(_, is_template)| *is_template)).bytes(filter);
         }
         let placeholders = Names { user: Some(Name::new("%u")), client: Some(Name::new("%c")) };
-        let literals = self.literals.iter().map(|(text, node)| (String::from_utf8_lossy(text).into_owned(), false, node));
+        let literals =
+            self.literals.iter().map(|(text, node)| (String::from_utf8_lossy(text).into_owned(), false, node));
         let any = self.any.iter().map(|node| ("+".to_owned(), false, &**node));
-        let templates = self.templates.iter().filter_map(|(pieces, node)| Some((fill(pieces, &placeholders)?, true, node)));
+        let templates =
+            self.templates.iter().filter_map(|(pieces, node)| Some((fill(pieces, &placeholders)?, true, node)));
         for (level, is_template, node) in literals.chain(any).chain(templates) {
             path.push((level, is_template));
             node.encode(path, out);

@@ -52,7 +52,12 @@ impl Pipe {
     }
 
     /// The same for [`Self::accept`]. One that was opened to an earlier incarnation is broken.
-    pub fn accept_as(exchange: &Arc<Exchange>, me: Incarnation, service: Service, waker: &Waker) -> Option<(Self, Incarnation)> {
+    pub fn accept_as(
+        exchange: &Arc<Exchange>,
+        me: Incarnation,
+        service: Service,
+        waker: &Waker,
+    ) -> Option<(Self, Incarnation)> {
         let (key, node, _) = Some(exchange.lock()).filter(|state| state.is(me))?.accept(service, waker)?;
         Some((Self { exchange: exchange.clone(), key }, node))
     }

@@ -56,7 +56,12 @@ impl Nats {
             ..Config::default()
         };
         let keys = Config { max_messages_per_subject: 1, allow_direct: false, ..config("KEYS", "key.>") };
-        let of_partition = |at| [config(&format!("LOG_{at}"), &format!("log.{at}")), config(&format!("SNAPSHOTS_{at}"), &format!("snapshot.{at}"))];
+        let of_partition = |at| {
+            [
+                config(&format!("LOG_{at}"), &format!("log.{at}")),
+                config(&format!("SNAPSHOTS_{at}"), &format!("snapshot.{at}")),
+            ]
+        };
         let mut streams = Vec::new();
         for config in [keys].into_iter().chain((0..=cluster.partitions).flat_map(of_partition)) {
             let stream = jetstream.get_stream_no_info(&config.name).await.expect("the name has been checked");
@@ -76,7 +81,8 @@ impl Nats {
     }
 
     async fn make_stream(&self, config: &Config) -> Result<(), ConnectError> {
-        let cause = match tokio::time::timeout(SETUP_TIMEOUT, self.jetstream.get_or_create_stream(config.clone())).await {
+        let cause = match tokio::time::timeout(SETUP_TIMEOUT, self.jetstream.get_or_create_stream(config.clone())).await
+        {
             Ok(Ok(_)) => return Ok(()),
             Ok(Err(error)) => match error.kind() {
                 CreateStreamErrorKind::JetStream(it) if it.error_code() == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED => {
@@ -93,7 +99,13 @@ impl Nats {
     pub fn streams(&self, partition: u8, runtime: &Handle, is_stopping: &Arc<AtomicBool>) -> (NatsStream, NatsStream) {
         let stream = |offset: usize| {
             let (config, stream) = &self.streams[2 * usize::from(partition) + offset];
-            NatsStream::new(self.clone(), stream.clone(), config.subjects[0].clone(), runtime.clone(), is_stopping.clone())
+            NatsStream::new(
+                self.clone(),
+                stream.clone(),
+                config.subjects[0].clone(),
+                runtime.clone(),
+                is_stopping.clone(),
+            )
         };
         (stream(1), stream(2))
     }

@@ -71,7 +71,8 @@ impl Keeper {
             if outcome.is_ok() {
                 worked_at = Instant::now();
             }
-            let is_lasting = |error: &&LogError| !matches!(error, LogError::Engine(_)) || worked_at.elapsed() > QUIET_FAILURE;
+            let is_lasting =
+                |error: &&LogError| !matches!(error, LogError::Engine(_)) || worked_at.elapsed() > QUIET_FAILURE;
             roster.set_copy_trouble(self.partition, outcome.as_ref().err().filter(is_lasting).map(LogError::to_string));
             roster.await_change(seen, outcome.unwrap_or(RETRY));
         }
@@ -82,12 +83,14 @@ impl Keeper {
         let (roster, partition) = (self.common.roster.clone(), self.partition);
         let (duty, Some(id)) = (roster.take_duty(partition), roster.cluster_id()) else { return Ok(IDLE) };
         // A node that is out for a moment may well be the next owner.
-        follower.take_if(|follower| follower.cluster_id() != id || (matches!(duty, Duty::None) && roster.seat().is_some()));
+        follower
+            .take_if(|follower| follower.cluster_id() != id || (matches!(duty, Duty::None) && roster.seat().is_some()));
         if matches!(duty, Duty::None) {
             return Ok(IDLE);
         }
         let check_every_page = std::mem::take(&mut self.check_every_page);
-        let follower = follower.get_or_insert_with(|| Follower::new(streams.clone(), self.volume.clone(), id, check_every_page));
+        let follower =
+            follower.get_or_insert_with(|| Follower::new(streams.clone(), self.volume.clone(), id, check_every_page));
         match duty {
             Duty::Own(seat) => self.take_over(follower, &seat, streams),
             _ => {
@@ -96,12 +99,23 @@ impl Keeper {
                 let read = follower.position().zip(before).map(|(now, before)| now.saturating_sub(before));
                 let is_near_end = read.is_some_and(|count| count < BEHIND);
                 roster.set_holding(partition, Holding::Copy { position: follower.position(), is_near_end });
-                Ok(if read == Some(0) { IDLE } else if is_near_end { GATHER } else { Duration::ZERO })
+                Ok(if read == Some(0) {
+                    IDLE
+                } else if is_near_end {
+                    GATHER
+                } else {
+                    Duration::ZERO
+                })
             }
         }
     }
 
-    fn take_over(&self, follower: &mut Follower<NatsStream>, seat: &Seat, streams: &Streams) -> Result<Duration, LogError> {
+    fn take_over(
+        &self,
+        follower: &mut Follower<NatsStream>,
+        seat: &Seat,
+        streams: &Streams,
+    ) -> Result<Duration, LogError> {
         let host = self.common.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let Some((_, host)) = host.filter(|(its, host)| *its == seat.me && host.can_open(self.partition)) else {
             return Ok(HOST_POLL);
@@ -123,7 +137,9 @@ impl Keeper {
         thread::scope(|scope| {
             let (begin, begun) = mpsc::channel();
             let compactor = thread::Builder::new().name(format!("compactor-{}", self.partition));
-            compactor.spawn_scoped(scope, move || self.keep_log_short(&begun, seat, streams)).map_err(StoreError::Io)?;
+            compactor
+                .spawn_scoped(scope, move || self.keep_log_short(&begun, seat, streams))
+                .map_err(StoreError::Io)?;
             let outcome = host.run(self.partition, promotion, &|store| _ = begin.send(store));
             self.common.roster.set_holding(self.partition, Holding::Nothing);
             outcome
@@ -132,7 +148,9 @@ impl Keeper {
 
     fn keep_log_short(&self, begun: &mpsc::Receiver<Box<dyn OwnStore>>, seat: &Seat, mut streams: Streams) {
         let (Ok(store), mut pause) = (begun.recv(), SIZE_CHECK_INTERVAL) else { return };
-        let is_over = || seat.lease.is_over(boot_clock()) || begun.try_recv().is_err_and(|it| it == mpsc::TryRecvError::Disconnected);
+        let is_over = || {
+            seat.lease.is_over(boot_clock()) || begun.try_recv().is_err_and(|it| it == mpsc::TryRecvError::Disconnected)
+        };
         while let Err(RecvTimeoutError::Timeout) = begun.recv_timeout(pause) {
             pause = SIZE_CHECK_INTERVAL;
             if streams.0.extent().is_ok_and(|(_, bytes)| bytes > 2 * store.used_bytes() + SLACK_BYTES)
@@ -145,11 +163,20 @@ impl Keeper {
         }
     }
 
-    fn shorten_log(&self, store: &dyn OwnStore, seat: &Seat, (log, snapshots): &mut Streams, is_over: impl Fn() -> bool) -> Result<(), LogError> {
+    fn shorten_log(
+        &self,
+        store: &dyn OwnStore,
+        seat: &Seat,
+        (log, snapshots): &mut Streams,
+        is_over: impl Fn() -> bool,
+    ) -> Result<(), LogError> {
         let scratch = tempfile::tempfile_in(&self.dir).map_err(StoreError::Io)?;
         compact((log, snapshots), (seat.me, &seat.lease), (store.backup()?, scratch), |position| {
             let deadline = Instant::now() + STANDBY_PATIENCE;
-            while !self.common.roster.has_standby_passed(self.partition, position) && Instant::now() < deadline && !is_over() {
+            while !self.common.roster.has_standby_passed(self.partition, position)
+                && Instant::now() < deadline
+                && !is_over()
+            {
                 thread::sleep(GATHER);
             }
             info!(partition = self.partition, position, "put a snapshot in place of the log");

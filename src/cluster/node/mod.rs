@@ -90,10 +90,12 @@ impl Node {
         let (tokio, mut keepers, mut connected) = (TokioThread::start("cluster")?, Vec::new(), Vec::new());
         for partition in 0..=cluster.partitions {
             let dir = copy_folder(startup).join(partition.to_string());
-            let ((volume, check_every_page), (sender, engine)) = (store::open_copy(&dir, now)?, mpsc::channel::<Nats>());
+            let ((volume, check_every_page), (sender, engine)) =
+                (store::open_copy(&dir, now)?, mpsc::channel::<Nats>());
             let (runtime, is_stopping) = (tokio.handle().clone(), common.is_stopping.clone());
             let keeper = Keeper { common: common.clone(), partition, dir, volume, check_every_page };
-            let keep = move || engine.recv().map_or((), |nats| keeper.run(&nats.streams(partition, &runtime, &is_stopping)));
+            let keep =
+                move || engine.recv().map_or((), |nats| keeper.run(&nats.streams(partition, &runtime, &is_stopping)));
             keepers.push(thread::Builder::new().name(format!("partition-{partition}")).spawn(keep)?);
             connected.push(sender);
         }

@@ -25,10 +25,12 @@ impl Gateway {
 
     /// Begins on the first claim, and on the next for as long as there is nobody to ask.
     pub(super) fn decide(&mut self, client: ClientKey) {
-        while let Some(hosted) = self.hosted.get_mut(&client.partition()).filter(|it| matches!(it.phase, Phase::Serving))
+        while let Some(hosted) =
+            self.hosted.get_mut(&client.partition()).filter(|it| matches!(it.phase, Phase::Serving))
             && let Some(first) = hosted.register.contests.get(&client).and_then(|contest| contest.claimants.front())
         {
-            let (claimant, claim, mut others) = (first.node, first.claim.clone(), hosted.register.concerned_with(client));
+            let (claimant, claim, mut others) =
+                (first.node, first.claim.clone(), hosted.register.concerned_with(client));
             others.extend(hosted.sessions.has_client(client).then_some(self.me));
             others.remove(&claimant);
             if others.is_empty() {
@@ -86,7 +88,8 @@ impl Gateway {
     /// A node that is silent loses the id, and its wills come here, where the client's return cancels them.
     pub(super) fn end_waits(&mut self, partition: u8) {
         while let Some(hosted) = self.hosted.get_mut(&partition)
-            && let Some((_, client, question)) = hosted.register.deadlines.pop_front_if(|(at, ..)| *at <= self.now.steady)
+            && let Some((_, client, question)) =
+                hosted.register.deadlines.pop_front_if(|(at, ..)| *at <= self.now.steady)
         {
             let is_open = |contest: &&mut Contest| contest.question == question && !contest.asked.is_empty();
             let Some(contest) = hosted.register.contests.get_mut(&client).filter(is_open) else { continue };
@@ -100,7 +103,11 @@ impl Gateway {
             }
             for node in silent.into_iter().filter(|&node| node != self.me) {
                 hosted.register.forget_node(node, Some(client));
-                self.peers.send(node, Item::Displace { question, claim: claim.clone(), is_forced: true }, self.now.steady);
+                self.peers.send(
+                    node,
+                    Item::Displace { question, claim: claim.clone(), is_forced: true },
+                    self.now.steady,
+                );
             }
             self.adopt_wills(partition, Some(client));
             self.decide(client);
@@ -109,7 +116,9 @@ impl Gateway {
 
     /// Has the shards here publish the wills that no node has, unless their clients return in time.
     pub(super) fn adopt_wills(&mut self, partition: u8, of: Option<ClientKey>) {
-        let Some(hosted) = self.hosted.get_mut(&partition).filter(|it| matches!(it.phase, Phase::Serving)) else { return };
+        let Some(hosted) = self.hosted.get_mut(&partition).filter(|it| matches!(it.phase, Phase::Serving)) else {
+            return;
+        };
         let mut by_shard = std::collections::BTreeMap::<_, Vec<_>>::new();
         for (client, will) in hosted.register.adopt_wills(self.me, of) {
             self.claims.keep_will(will.id);

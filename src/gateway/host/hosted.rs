@@ -30,7 +30,11 @@ pub(super) enum Phase {
     /// The rows that were found are to be sent, once this node knows what all places want.
     Learning(Box<Loading>),
     /// Until all nodes have passed the barrier, and the rows up to that number have arrived.
-    Recovering { recovered: Arc<Recovered>, barrier: u64, last_row: u64 },
+    Recovering {
+        recovered: Arc<Recovered>,
+        barrier: u64,
+        last_row: u64,
+    },
     Serving,
     /// So many shards have yet to let go of its sessions.
     Unloading(u16),
@@ -187,7 +191,9 @@ impl Hosted {
     /// It is sent once it is committed. The shared partition retains it first.
     pub(in crate::gateway) fn add_message_row(&mut self, row: MessageRow, sent: Option<Sent>, now: Time) {
         let topology = self.mesh.topology();
-        if let Some(realm) = row.retain.as_ref().filter(|_| topology.partition == topology.cluster.map(|key| key.shared_partition())) {
+        if let Some(realm) =
+            row.retain.as_ref().filter(|_| topology.partition == topology.cluster.map(|key| key.shared_partition()))
+        {
             self.replicate(self.counter + 1, &row.message, realm);
         }
         self.unarrived.insert(self.counter + 1);
@@ -226,12 +232,14 @@ impl Hosted {
 
     /// Ends the step's requests with one that covers them all.
     pub(super) fn seal(&mut self) {
-        self.unnumbered.extend(mem::take(&mut self.parcels).into_iter().map(|(node, count)| Committed::Confirm(node, count)));
+        self.unnumbered
+            .extend(mem::take(&mut self.parcels).into_iter().map(|(node, count)| Committed::Confirm(node, count)));
         for key in mem::take(&mut self.moved) {
             self.mesh.ask_store(Request::Partition(PartitionRequest::Note(key, self.marks[&key])));
         }
         if !self.unnumbered.is_empty() {
-            let mut last = self.mesh.ask_store(Request::Partition(PartitionRequest::Note(RowKey::Counter, self.counter)));
+            let mut last =
+                self.mesh.ask_store(Request::Partition(PartitionRequest::Note(RowKey::Counter, self.counter)));
             if self.is_urgent {
                 last = self.mesh.ask_store(Request::Commit);
             }

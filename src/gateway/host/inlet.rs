@@ -47,7 +47,9 @@ impl Gateway {
                 }
             }
             Item::Claim { question, claim } => self.handle_claim(from, question, claim),
-            Item::Displaced { question, client, is_granted } => self.handle_displaced(from, question, client, is_granted),
+            Item::Displaced { question, client, is_granted } => {
+                self.handle_displaced(from, question, client, is_granted)
+            }
             Item::Release(client) => {
                 if let Some(hosted) = self.hosted_for(client.partition(), from) {
                     hosted.register.release(client, from);
@@ -58,7 +60,9 @@ impl Gateway {
     }
 
     pub(in crate::gateway) fn take_for_partition(&mut self, partition: u8, from: Incarnation, parcel: &Parcel) {
-        let Some(hosted) = self.hosted.get_mut(&partition).filter(|hosted| hosted.attached.contains(&from)) else { return };
+        let Some(hosted) = self.hosted.get_mut(&partition).filter(|hosted| hosted.attached.contains(&from)) else {
+            return;
+        };
         let (source, is_for_posts) = (parcel.outbox.map_or(from.0, u64::from), matches!(parcel.body, Body::Post(_)));
         if hosted.move_mark(RowKey::Mark { source, is_for_posts }, parcel.number) {
             match parcel.body.clone() {

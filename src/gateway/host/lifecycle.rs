@@ -53,10 +53,16 @@ fn listing(managed: impl IntoIterator<Item = (Arc<Realm>, RealmRecord)>) -> Vec<
 
 impl Gateway {
     /// Any but the shared partition has to wait for [`Event::Prepared`], also with its opening.
-    pub(crate) fn host(&mut self, Arrived { partition, epoch, mut recovered, rows, retained, managed }: Arrived) -> Start {
+    pub(crate) fn host(
+        &mut self,
+        Arrived { partition, epoch, mut recovered, rows, retained, managed }: Arrived,
+    ) -> Start {
         let shared = self.key.shared_partition();
         let replica = (partition != shared).then(|| (Vec::from_iter(self.replica.all()), *self.inlet.mark(shared)));
-        let topology = self.mesh.topology().of_partition(partition, replica.as_ref().map_or(retained.len(), |it| it.0.len()) as u64);
+        let topology = self
+            .mesh
+            .topology()
+            .of_partition(partition, replica.as_ref().map_or(retained.len(), |it| it.0.len()) as u64);
         self.last_serial += 1;
         let mut hosted = Hosted::new(Mesh::new(PeerId(0), topology.clone()), (epoch, self.last_serial), Phase::Closing);
         for session in &recovered.sessions {
@@ -123,7 +129,8 @@ impl Gateway {
     }
 
     fn all_realms(&self) -> Item {
-        let managed = self.realms.list(None, usize::MAX).into_iter().filter_map(|(realm, record)| Some((realm, record?)));
+        let managed =
+            self.realms.list(None, usize::MAX).into_iter().filter_map(|(realm, record)| Some((realm, record?)));
         Item::Realms { managed: listing(managed), is_whole: true }
     }
 
@@ -157,7 +164,11 @@ impl Gateway {
             hosted.phase = Phase::Learning(mem::take(loading));
             self.handle_item(self.me, listed.clone());
             for node in Vec::from_iter(self.peers.nodes().filter(|&node| node != self.me)) {
-                if latecomers.contains(&node) { self.list_for(node, Some(partition)) } else { self.send(node, listed.clone()) }
+                if latecomers.contains(&node) {
+                    self.list_for(node, Some(partition))
+                } else {
+                    self.send(node, listed.clone())
+                }
             }
         }
     }
@@ -172,9 +183,13 @@ impl Gateway {
                 let (barrier, last_row) = (self.peers.new_barrier(), hosted.counter);
                 hosted.phase = Phase::Recovering { recovered: Arc::new(recovered), barrier, last_row };
                 rows.into_iter().for_each(|(number, row)| self.send_row(partition, number, row, None));
-                settled.into_iter().for_each(|(lease, settlement)| self.settle(lease, settlement, Some((partition, term))));
+                settled
+                    .into_iter()
+                    .for_each(|(lease, settlement)| self.settle(lease, settlement, Some((partition, term))));
             }
-            Phase::Recovering { recovered, barrier, last_row } if barrier <= self.peers.passed() && hosted.have_rows_arrived(last_row) => {
+            Phase::Recovering { recovered, barrier, last_row }
+                if barrier <= self.peers.passed() && hosted.have_rows_arrived(last_row) =>
+            {
                 hosted.ask(Request::Partition(PartitionRequest::TendBacklogs));
                 let claimed = Vec::from_iter(hosted.register.contests.keys().copied());
                 if partition != self.key.shared_partition() {

@@ -59,7 +59,8 @@ impl Register {
     }
 
     pub fn reclaim_will(&mut self, id: StoredId, node: Incarnation) {
-        if let Some((_, keeper)) = self.clients_of_wills.get(&id).and_then(|&client| self.wills.get_mut(&(client, id))) {
+        if let Some((_, keeper)) = self.clients_of_wills.get(&id).and_then(|&client| self.wills.get_mut(&(client, id)))
+        {
             *keeper = Some(node);
         }
     }

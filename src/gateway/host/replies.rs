@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::hosted::{Committed, Hosted, Phase, STORE};
+use crate::gateway::Gateway;
 use crate::gateway::gates::Passage;
 use crate::gateway::send::{Line, Sent, Then};
 use crate::gateway::wire::{Body, Deadline, DealRow, Inlet, Item, Place, Row};
-use crate::gateway::Gateway;
 use crate::mesh::node::RowKey;
 use crate::mesh::store::Reply;
 use crate::mesh::{Deal, GroupMessage, PeerId, Received, Settlement, ShardMessage};
@@ -52,7 +52,9 @@ impl Gateway {
     fn handle_deal(&mut self, partition: u8, Deal { session, lease, message, expires_at }: Deal) {
         let Some(hosted) = self.hosted.get_mut(&partition).filter(|hosted| hosted.is_open()) else { return };
         match hosted.deals.member(session) {
-            Some(member) => hosted.add_deal_row(DealRow { lease, member, message, expires_at: Deadline(expires_at) }, self.now),
+            Some(member) => {
+                hosted.add_deal_row(DealRow { lease, member, message, expires_at: Deadline(expires_at) }, self.now)
+            }
             None => hosted.mesh.send_group(STORE, GroupMessage::Settle(lease, Settlement::Returned)),
         }
     }
@@ -61,7 +63,9 @@ impl Gateway {
         let hosted = self.hosted.get_mut(&partition).expect("it has just spoken");
         match reply {
             Reply::Committed(number) => {
-                while let Some(committed) = self.hosted.get_mut(&partition).and_then(|hosted| hosted.take_committed(number)) {
+                while let Some(committed) =
+                    self.hosted.get_mut(&partition).and_then(|hosted| hosted.take_committed(number))
+                {
                     committed.into_iter().for_each(|committed| self.follow_commit(partition, committed));
                 }
             }
@@ -71,7 +75,8 @@ impl Gateway {
                     Reply::LargestMessage(bytes) => *largest = bytes,
                     reply => *is_full = matches!(reply, Reply::Full(true)),
                 }
-                self.peers.send_to_all(Item::Space { partition, is_full: *is_full, largest: *largest }, self.now.steady);
+                self.peers
+                    .send_to_all(Item::Space { partition, is_full: *is_full, largest: *largest }, self.now.steady);
             }
             Reply::Feed { client, session, .. }
             | Reply::Dropped { client, session, .. }
@@ -92,7 +97,9 @@ impl Gateway {
     fn follow_commit(&mut self, partition: u8, committed: Committed) {
         match committed {
             Committed::Request(asked) => self.finish(asked),
-            Committed::Session { asked, session, needs_barrier: true } => self.after_barrier(Passage::Session(asked, session)),
+            Committed::Session { asked, session, needs_barrier: true } => {
+                self.after_barrier(Passage::Session(asked, session))
+            }
             Committed::Session { asked, session, .. } => self.finish_for_session(asked, session),
             // After it has gone, the senders count their parcels for the next host.
             Committed::Confirm(node, count) if self.hosted_for(partition, node).is_some() => {
@@ -137,7 +144,11 @@ impl Gateway {
             {
                 let count = hosted.posts.iter().take_while(|it| it.1 == node && hosted.have_rows_arrived(it.0)).count();
                 hosted.posts.drain(..count);
-                self.peers.send(node, Item::Confirm { inlet: Inlet::Posts(partition), count: count as u64 }, self.now.steady);
+                self.peers.send(
+                    node,
+                    Item::Confirm { inlet: Inlet::Posts(partition), count: count as u64 },
+                    self.now.steady,
+                );
             }
             hosted.seal();
         }

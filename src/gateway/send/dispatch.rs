@@ -18,7 +18,13 @@ impl Gateway {
     }
 
     /// To these places for their plain subscriptions, and to those of its shares. `row` is its number in an outbox.
-    pub(in crate::gateway) fn deliver(&mut self, mut places: Vec<Place>, body: Body, row: Option<(u8, u64)>, then: Then) {
+    pub(in crate::gateway) fn deliver(
+        &mut self,
+        mut places: Vec<Place>,
+        body: Body,
+        row: Option<(u8, u64)>,
+        then: Then,
+    ) {
         let Body::Deliver { message, retain, shares, .. } = &body else { unreachable!("it is a message") };
         for share in shares {
             if !places.contains(&share.place) {
@@ -72,7 +78,8 @@ impl Gateway {
     /// A will is saved before it is posted, so the posts come last.
     pub(in crate::gateway) fn send_again(&mut self, partition: u8, host: Incarnation) {
         let place = Place::Partition(partition);
-        for flight in [Line::To(place), Line::Posts(partition)].into_iter().flat_map(|line| self.flights.waiting(line)) {
+        for flight in [Line::To(place), Line::Posts(partition)].into_iter().flat_map(|line| self.flights.waiting(line))
+        {
             self.peers.send(host, Item::Parcel(flight.parcel(Spots::default().with(place))), self.now.steady);
         }
     }

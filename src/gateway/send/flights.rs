@@ -143,7 +143,9 @@ impl Flights {
     /// Says whether a line has just fallen silent.
     pub fn note_silences(&mut self, now: Millis) -> bool {
         let mut is_news = false;
-        for queue in self.queues.values_mut().filter(|queue| !queue.flights.is_empty() && queue.moved_at + SILENCE <= now) {
+        for queue in
+            self.queues.values_mut().filter(|queue| !queue.flights.is_empty() && queue.moved_at + SILENCE <= now)
+        {
             is_news |= !std::mem::replace(&mut queue.is_silent, true);
         }
         is_news

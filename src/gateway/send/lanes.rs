@@ -34,8 +34,12 @@ pub(crate) struct Outgoing {
 enum Road {
     Direct,
     /// Through the outbox of the publisher's partition, which is here or may be elsewhere, and perhaps on from there.
-    Receipt { is_retained: bool },
-    Will { is_retained: bool },
+    Receipt {
+        is_retained: bool,
+    },
+    Will {
+        is_retained: bool,
+    },
     Retained,
 }
 
@@ -64,7 +68,12 @@ pub(crate) enum Step {
     /// The rest wait until all before them have arrived. This one is for the host of the client's partition.
     Tell(Item),
     Verdict(u64),
-    Displace { host: Incarnation, question: u64, claim: Box<Claim>, is_forced: bool },
+    Displace {
+        host: Incarnation,
+        question: u64,
+        claim: Box<Claim>,
+        is_forced: bool,
+    },
 }
 
 struct Lane {
@@ -184,7 +193,8 @@ impl Lanes {
 
     /// Those that still feed a line which is full are paused again by their next message.
     pub fn resume_all(&mut self) {
-        self.pauses.extend(std::mem::take(&mut self.paused).into_iter().map(|(client, (shard, _))| (shard, client, false)));
+        self.pauses
+            .extend(std::mem::take(&mut self.paused).into_iter().map(|(client, (shard, _))| (shard, client, false)));
     }
 
     pub fn take_pauses(&mut self) -> Vec<(PeerId, ClientKey, bool)> {

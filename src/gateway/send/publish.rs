@@ -27,7 +27,7 @@ const REFUSALS: u16 = 0x8000;
 impl Share {
     /// For a shard or a partition, which gives it back with the message if it has no member for that.
     pub(in crate::gateway) fn refused_by(self) -> Option<PeerId> {
-        (self.refusals > 0).then(|| PeerId(REFUSALS | self.refusals))
+        (self.refusals > 0).then_some(PeerId(REFUSALS | self.refusals))
     }
 }
 
@@ -63,7 +63,8 @@ impl Gateway {
 
     fn publish(&mut self, Outgoing { asked, message, groups, is_detour, retain, receipt, will }: Outgoing) {
         let (publisher, is_awaited) = (message.publisher(), is_detour || message.qos() > QoS::AtMostOnce);
-        let then = Then { sent: Some(Sent { publisher, asked: is_awaited.then_some(asked), is_detour }), ..Then::default() };
+        let then =
+            Then { sent: Some(Sent { publisher, asked: is_awaited.then_some(asked), is_detour }), ..Then::default() };
         let among = if is_detour { Among::All } else { Among::Remote };
         let shares = groups.into_iter().filter_map(|group| self.share(group, &message, among, is_detour)).collect();
         let row = MessageRow { message, retain, shares };
@@ -80,12 +81,18 @@ impl Gateway {
             self.claims.forget_will(will);
             self.send_parcel(Line::Posts(will.partition()), Body::Post(Box::new(Post { row, will: Some(will) })), then);
         } else if row.retain.is_some() {
-            self.send_parcel(Line::Posts(self.key.shared_partition()), Body::Post(Box::new(Post { row, will: None })), then);
+            self.send_parcel(
+                Line::Posts(self.key.shared_partition()),
+                Body::Post(Box::new(Post { row, will: None })),
+                then,
+            );
         } else {
             let mut places = self.places_wanting(&row.message, is_detour);
             // The publisher may have just subscribed to it.
             let own = Place::Partition(publisher.partition());
-            if self.hosted.get(&publisher.partition()).is_some_and(|it| it.is_subscribing(publisher)) && !places.contains(&own) {
+            if self.hosted.get(&publisher.partition()).is_some_and(|it| it.is_subscribing(publisher))
+                && !places.contains(&own)
+            {
                 places.push(own);
             }
             self.deliver(places, delivery(row.message, None, row.shares), None, then);
@@ -107,7 +114,9 @@ impl Gateway {
         let places = match row.retain {
             None => self.places_wanting(&row.message, true),
             // Each replica has to have it, and a subscription may be made meanwhile in any partition.
-            Some(_) if outbox == shared => (0..shared).map(Place::Partition).chain(self.peers.nodes().map(Place::Node)).collect(),
+            Some(_) if outbox == shared => {
+                (0..shared).map(Place::Partition).chain(self.peers.nodes().map(Place::Node)).collect()
+            }
             Some(_) => {
                 let post = Body::Post(Box::new(Post { row, will: None }));
                 return self.launch_row((outbox, number), Line::Posts(shared), post, then);

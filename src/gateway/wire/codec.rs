@@ -210,7 +210,8 @@ impl Wire for Message {
         let (flags, bytes) = (u8::take(input)?, &mut input.bytes);
         let (qos, retain) = (QoS::from_level(flags >> 1)?, flags & 1 == 1);
         let (topic, properties) = (take_text(bytes)?, Properties::from_encoded(take_bytes(bytes)?));
-        let content = Content { realm, publisher, expires_at, qos, retain, topic, properties, payload: take_bytes(bytes)? };
+        let content =
+            Content { realm, publisher, expires_at, qos, retain, topic, properties, payload: take_bytes(bytes)? };
         Some(match Provenance::decode(take_bytes(bytes)?) {
             Some(provenance) => Self::with_provenance(&content, provenance),
             None => Self::new(&content),

@@ -17,41 +17,91 @@ use crate::time::Time;
 pub(crate) enum Item {
     /// The sender hosts this partition, and lists its filters next. `term` tells its times as a host apart, and
     /// `counter` is the last number of the partition's outbox.
-    Begin { partition: u8, epoch: u64, term: u64, counter: u64 },
-    Announce { partition: Option<u8>, announcement: Box<Announcement> },
+    Begin {
+        partition: u8,
+        epoch: u64,
+        term: u64,
+        counter: u64,
+    },
+    Announce {
+        partition: Option<u8>,
+        announcement: Box<Announcement>,
+    },
     /// What has not been announced again since the beginning no longer stands.
-    Listed { partition: Option<u8> },
+    Listed {
+        partition: Option<u8>,
+    },
     /// It takes that partition's clients.
     Serving(u8),
     Gone(u8),
-    Space { partition: u8, is_full: bool, largest: u64 },
+    Space {
+        partition: u8,
+        is_full: bool,
+        largest: u64,
+    },
     /// To be answered once the receiver's shards have heard all that came before it.
     Barrier(u64),
     Passed(u64),
 
     /// From the shared partition. With `is_whole` there are no others.
-    Realms { managed: Vec<(RealmId, Box<str>, RealmRecord)>, is_whole: bool },
+    Realms {
+        managed: Vec<(RealmId, Box<str>, RealmRecord)>,
+        is_whole: bool,
+    },
     RealmEnded(RealmId),
     WantRetained,
     /// All of them, up to this number of the shared partition's outbox.
-    Retained { messages: Vec<Numbered>, number: u64 },
+    Retained {
+        messages: Vec<Numbered>,
+        number: u64,
+    },
 
     /// The answer to `Begin`, with the partition's clients and wills that the sender has. Whatever is unconfirmed follows.
-    Attach { partition: u8, term: u64, clients: Vec<ClientKey>, wills: Vec<StoredId> },
+    Attach {
+        partition: u8,
+        term: u64,
+        clients: Vec<ClientKey>,
+        wills: Vec<StoredId>,
+    },
     Parcel(Parcel),
     /// For so many more of the parcels to this inlet, in their order.
-    Confirm { inlet: Inlet, count: u64 },
+    Confirm {
+        inlet: Inlet,
+        count: u64,
+    },
     /// To the host of the group's backlog. Without terms, the member has left.
-    Join { group: GroupId, member: Member, terms: Option<MemberTerms> },
+    Join {
+        group: GroupId,
+        member: Member,
+        terms: Option<MemberTerms>,
+    },
 
     /// To the host of the client's partition.
-    Claim { question: u64, claim: Box<Claim> },
-    Answer { question: u64, is_granted: bool },
+    Claim {
+        question: u64,
+        claim: Box<Claim>,
+    },
+    Answer {
+        question: u64,
+        is_granted: bool,
+    },
     Release(ClientKey),
-    Displace { question: u64, claim: Box<Claim>, is_forced: bool },
-    Displaced { question: u64, client: ClientKey, is_granted: bool },
+    Displace {
+        question: u64,
+        claim: Box<Claim>,
+        is_forced: bool,
+    },
+    Displaced {
+        question: u64,
+        client: ClientKey,
+        is_granted: bool,
+    },
     /// For that host to pass on, unless it has.
-    Slow { publisher: ClientKey, fill: u8, is_passed_on: bool },
+    Slow {
+        publisher: ClientKey,
+        fill: u8,
+        is_passed_on: bool,
+    },
 }
 
 /// What a sender keeps until it is confirmed. A receiver passes over the numbers that it has had from that source.
@@ -67,14 +117,24 @@ pub(crate) struct Parcel {
 #[derive(Clone)]
 pub(crate) enum Body {
     /// `retain` is the realm of a message that the shared partition has retained.
-    Deliver { message: Message, retain: Option<Arc<Realm>>, is_for_filters: bool, shares: Vec<Share> },
+    Deliver {
+        message: Message,
+        retain: Option<Arc<Realm>>,
+        is_for_filters: bool,
+        shares: Vec<Share>,
+    },
     /// For the partition's outbox. It is confirmed once that has delivered it.
     Post(Box<Post>),
     SaveWill(Box<Will>),
     StartWillDelay(StoredId),
     ForgetWill(StoredId),
     /// The lease's position is the number of its row.
-    Deal { member: Member, lease: Lease, message: Message, expires_at: Deadline },
+    Deal {
+        member: Member,
+        lease: Lease,
+        message: Message,
+        expires_at: Deadline,
+    },
     Settle(Lease, Settlement),
     /// It is confirmed once all before it is committed.
     Commit,
@@ -120,10 +180,6 @@ pub(crate) struct Spots(u64);
 impl Spots {
     pub fn with(self, place: Place) -> Self {
         Self(self.0 | Self::bit(place))
-    }
-
-    pub fn has(self, place: Place) -> bool {
-        self.0 & Self::bit(place) != 0
     }
 
     pub fn has_shards(self) -> bool {

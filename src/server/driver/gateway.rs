@@ -58,7 +58,12 @@ pub(crate) struct GatewayDriver<W> {
 }
 
 impl<W: Wake> GatewayDriver<W> {
-    pub fn new(gateway: Gateway, (me, roster): (Incarnation, Arc<Roster>), settings: Arc<Settings>, stats: Arc<StoreStats>) -> Self {
+    pub fn new(
+        gateway: Gateway,
+        (me, roster): (Incarnation, Arc<Roster>),
+        settings: Arc<Settings>,
+        stats: Arc<StoreStats>,
+    ) -> Self {
         let (ports, watchers, gatherings, earlier_stats) = Default::default();
         Self {
             gateway,
@@ -111,7 +116,10 @@ impl<W: Wake> GatewayDriver<W> {
             self.gateway.mesh_of(partition).into_iter().for_each(|mesh| port.channels.links.receive(mesh, host));
         }
         self.gatherings.retain_mut(|gathering| !gathering(&mut self.gateway));
-        if self.stop_by.is_some() && !channels.links.has_incoming(self.gateway.mesh()) && !self.gateway.mesh().has_message() {
+        if self.stop_by.is_some()
+            && !channels.links.has_incoming(self.gateway.mesh())
+            && !self.gateway.mesh().has_message()
+        {
             self.wind_up(now.steady);
         }
         self.gateway.step();
@@ -137,7 +145,9 @@ impl<W: Wake> GatewayDriver<W> {
 
     /// For a node whose lease is over. Its stores commit nothing more.
     pub fn abandon(&mut self) {
-        std::mem::take(&mut self.ports).into_values().for_each(|port| _ = port.channels.post_to_store(StoreCommand::Stop));
+        std::mem::take(&mut self.ports)
+            .into_values()
+            .for_each(|port| _ = port.channels.post_to_store(StoreCommand::Stop));
     }
 
     fn follow_view(&mut self) {
@@ -202,36 +212,52 @@ impl<W: Wake> GatewayDriver<W> {
             }
             StoreCommand::SaveRealm(realm, record, reply) => {
                 let (saved, kept) = (realm.clone(), record.clone());
-                self.gather(shared, |reply| StoreCommand::SaveRealm(saved.clone(), kept.clone(), reply), move |gateway, mut outcome| {
-                    let outcome = outcome.pop().unwrap_or_else(|| Err(moved()));
-                    if outcome.is_ok() && !realm.is_ended() {
-                        gateway.spread_realm(&realm, record);
-                    }
-                    gateway.after_all_have_heard(move || reply.send(outcome));
-                });
+                self.gather(
+                    shared,
+                    |reply| StoreCommand::SaveRealm(saved.clone(), kept.clone(), reply),
+                    move |gateway, mut outcome| {
+                        let outcome = outcome.pop().unwrap_or_else(|| Err(moved()));
+                        if outcome.is_ok() && !realm.is_ended() {
+                            gateway.spread_realm(&realm, record);
+                        }
+                        gateway.after_all_have_heard(move || reply.send(outcome));
+                    },
+                );
             }
             StoreCommand::Commit(reply) => self.gather(shared, StoreCommand::Commit, |gateway, mut outcome| {
                 gateway.after_all_have_heard(move || reply.send(outcome.pop().unwrap_or_else(|| Err(moved()))));
             }),
             StoreCommand::ConfirmEnd(session, reply) => {
-                self.gather(Some(session.partition()), |reply| StoreCommand::ConfirmEnd(session, reply), |_, mut outcome| {
-                    reply.send(outcome.pop().unwrap_or_else(|| Err(EndError::NotSaved(moved()))));
-                });
+                self.gather(
+                    Some(session.partition()),
+                    |reply| StoreCommand::ConfirmEnd(session, reply),
+                    |_, mut outcome| {
+                        reply.send(outcome.pop().unwrap_or_else(|| Err(EndError::NotSaved(moved()))));
+                    },
+                );
             }
             StoreCommand::QueueSizes(ids, reply) => {
                 let count = ids.len();
-                self.gather(None, |reply| StoreCommand::QueueSizes(ids.clone(), reply), move |_, parts| {
-                    reply.send((0..count).map(|at| parts.iter().find_map(|sizes| sizes[at])).collect());
-                });
+                self.gather(
+                    None,
+                    |reply| StoreCommand::QueueSizes(ids.clone(), reply),
+                    move |_, parts| {
+                        reply.send((0..count).map(|at| parts.iter().find_map(|sizes| sizes[at])).collect());
+                    },
+                );
             }
             StoreCommand::Groups(selection, reply) => {
                 let limit = if let GroupSelection::Page { limit, .. } = selection { limit } else { usize::MAX };
-                self.gather(None, |reply| StoreCommand::Groups(selection.clone(), reply), move |_, parts| {
-                    let mut groups = Vec::from_iter(parts.into_iter().flatten());
-                    groups.sort_by_key(|group| group.id);
-                    groups.truncate(limit);
-                    reply.send(groups);
-                });
+                self.gather(
+                    None,
+                    |reply| StoreCommand::Groups(selection.clone(), reply),
+                    move |_, parts| {
+                        let mut groups = Vec::from_iter(parts.into_iter().flatten());
+                        groups.sort_by_key(|group| group.id);
+                        groups.truncate(limit);
+                        reply.send(groups);
+                    },
+                );
             }
             // A cluster's backup is read from its engine.
             StoreCommand::Backup(_) => {}

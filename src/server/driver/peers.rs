@@ -35,7 +35,12 @@ impl Peers {
     ) -> Self {
         let (opened, recovered) = opened.unzip();
         let recovered = recovered.unwrap_or_default();
-        let topology = Topology::new(shard_count, opened.is_some() || cluster.is_some(), random.random(), recovered.retained.len() as u64);
+        let topology = Topology::new(
+            shard_count,
+            opened.is_some() || cluster.is_some(),
+            random.random(),
+            recovered.retained.len() as u64,
+        );
         let topology = Topology { strategy: settings.config.startup.groups.strategy, tap, cluster, ..topology };
         let shared_counters = SharedCounters::new(&topology, realms.default_realm());
         let mut store = opened.map(|opened| opened.start(topology.clone(), settings.config.clone()));

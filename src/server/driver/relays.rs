@@ -34,6 +34,7 @@ const ENDINGS: [DisconnectReason; 6] = [
 ];
 
 /// A relayed connection on its way to a shard.
+#[expect(clippy::large_enum_variant, reason = "it travels boxed")]
 pub(crate) enum Arrival {
     New(Pipe, String, RelayRequest),
     Moved(Pipe, Handoff),
@@ -231,7 +232,8 @@ impl Relays {
             }
             (Some(_), Some(End::Lost)) => return drop(self.ends.remove(&slot)),
             (Some(_), Some(_)) => {
-                return shard.end_relaying(slot, Some(DisconnectReason::NoOwner("the node with its session has not taken it")));
+                return shard
+                    .end_relaying(slot, Some(DisconnectReason::NoOwner("the node with its session has not taken it")));
             }
             (Some(_), None) => return,
             (None, _) if news.is_broken => return shard.end_relaying(slot, None),

@@ -45,9 +45,15 @@ pub(super) struct Partitions {
 
 impl Partitions {
     /// With the work of the gateway's thread.
-    pub fn new(hub: Arc<Hub>, seat: Seat, driver: GatewayDriver<PeerWaker>, parker: Parker) -> (Arc<Self>, impl FnOnce() + Send) {
+    pub fn new(
+        hub: Arc<Hub>,
+        seat: Seat,
+        driver: GatewayDriver<PeerWaker>,
+        parker: Parker,
+    ) -> (Arc<Self>, impl FnOnce() + Send) {
         let ((arrivals, arrived), gateway) = (mpsc::channel(), parker.unparker().clone());
-        let partitions = Arc::new(Self { hub, seat, arrivals, gateway, is_prepared: false.into(), has_stopped: false.into() });
+        let partitions =
+            Arc::new(Self { hub, seat, arrivals, gateway, is_prepared: false.into(), has_stopped: false.into() });
         (partitions.clone(), move || partitions.run_gateway(driver, &arrived, &parker))
     }
 
@@ -70,7 +76,8 @@ impl Partitions {
 
 impl Host for Partitions {
     fn can_open(&self, partition: u8) -> bool {
-        !self.has_stopped.load(SeqCst) && (partition == self.seat.key.shared_partition() || self.is_prepared.load(SeqCst))
+        !self.has_stopped.load(SeqCst)
+            && (partition == self.seat.key.shared_partition() || self.is_prepared.load(SeqCst))
     }
 
     fn run(&self, partition: u8, promotion: Promotion, begin: &dyn Fn(Box<dyn OwnStore>)) -> Result<(), StoreError> {

@@ -77,7 +77,8 @@ impl Broker {
         let sockets = lock(&premises.listeners).for_new_shards(&settings)?;
         let config = Config { startup: started.clone(), ..Config::clone(&settings.config) };
         let lanes = cluster.as_ref().map_or_else(Lanes::default, |it| Lanes::of_node(it.number.clone(), cpus.len()));
-        let open = || Recorder::open(&config, realms.clone(), history::Seat { lanes, lacks_realms: false }, clock.now());
+        let open =
+            || Recorder::open(&config, realms.clone(), history::Seat { lanes, lacks_realms: false }, clock.now());
         let recorder = started.history.enabled.then(open).transpose()?;
         let history = recorder.as_ref().map(history::Threads::start).transpose()?;
         let tap = recorder.as_ref().map(|recorder| recorder.tap.clone());
@@ -110,8 +111,14 @@ impl Broker {
         let calls = tokio.spawn(serve_calls(called, report)).abort_handle();
         hub.follow_keys(&settings);
         hub.show_host_gauges();
-        let mut broker =
-            Self { hub: hub.clone(), shards: Vec::new(), store: None, history, calls, _reset_lock: reset_lock.flatten() };
+        let mut broker = Self {
+            hub: hub.clone(),
+            shards: Vec::new(),
+            store: None,
+            history,
+            calls,
+            _reset_lock: reset_lock.flatten(),
+        };
         if let Some(store) = store {
             let hub = hub.clone();
             let run = move || super::store::run(&hub, store, &parker);

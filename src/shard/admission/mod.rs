@@ -70,10 +70,7 @@ impl Admission {
     /// For a connection without a session: its CONNECT if that has come, and who it is if it has logged in.
     pub fn applicant(&self, slot: Slot) -> Option<(Option<&ConnectRequest>, Option<&Identity>)> {
         let handshake = self.handshakes.get(&slot)?;
-        Some((
-            handshake.request(),
-            handshake.login().map(|login| &*login.identity),
-        ))
+        Some((handshake.request(), handshake.login().map(|login| &*login.identity)))
     }
 
     pub fn addresses(&mut self) -> &mut Addresses {

@@ -52,6 +52,7 @@ impl Admission {
 
     /// That is to be read again, because this node has come to serve the client.
     pub fn start_over(&mut self, cx: &Context, slot: Slot) {
-        self.handshakes.insert(slot, Handshake::Reading { deadline: cx.login_deadline(), permit: None, answerable: true });
+        self.handshakes
+            .insert(slot, Handshake::Reading { deadline: cx.login_deadline(), permit: None, answerable: true });
     }
 }

@@ -141,7 +141,9 @@ impl Admission {
             let why = DisconnectReason::NoOwner("this node is not in it");
             return Ok(Some((header.size, self.refuse_request(connection, request, why))));
         }
-        if negotiated.is_ok() && let Some(partition) = partition_elsewhere(cx, connection, &request, &credentials) {
+        if negotiated.is_ok()
+            && let Some(partition) = partition_elsewhere(cx, connection, &request, &credentials)
+        {
             self.handshakes.insert(connection.id.slot(), Handshake::NotForHere(request));
             return Ok(Some((header.size, Progress::ToRelay(partition))));
         }

@@ -23,8 +23,8 @@ pub(crate) use latency::Histogram;
 use latency::Sampler;
 pub(crate) use listeners::{Listener, ListenerId, Listeners};
 pub(crate) use node::NodeState;
-use rand::{RngExt, SeedableRng};
 use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 pub(crate) use reason::{DisconnectReason, DisconnectRecord, excerpt};
 pub(crate) use settings::{RemoteFiles, Settings};
 pub(crate) use shared_counters::{Gauges, LoginPermit, SharedCounters};
@@ -141,7 +141,8 @@ impl Context {
 
     #[inline]
     fn is_safe(&self, request: u64) -> bool {
-        request == 0 || (request <= self.committed && self.node.as_ref().is_none_or(|node| !node.stalled.contains(&request)))
+        request == 0
+            || (request <= self.committed && self.node.as_ref().is_none_or(|node| !node.stalled.contains(&request)))
     }
 
     /// Whether the gateway still has a message of this publisher's that its shard has not routed.

@@ -24,7 +24,14 @@ pub(crate) struct NodeState {
 impl NodeState {
     pub fn new(hasher: &RandomState) -> Box<Self> {
         let (stalled, paused, claims) = Default::default();
-        Box::new(Self { served: 0, has_changed: false, stalled, paused, detours: HashMap::with_hasher(hasher.clone()), claims })
+        Box::new(Self {
+            served: 0,
+            has_changed: false,
+            stalled,
+            paused,
+            detours: HashMap::with_hasher(hasher.clone()),
+            claims,
+        })
     }
 
     pub fn serves(&self, partition: u8) -> bool {

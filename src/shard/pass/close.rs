@@ -26,7 +26,9 @@ impl Shard {
         let discards_will = match why {
             DisconnectReason::Goodbye(reason) => reason == ReasonCode::SUCCESS,
             DisconnectReason::TakenOver(_) => self.cx.settings.config.server.will_on_takeover == WillOnTakeover::Never,
-            DisconnectReason::Draining | DisconnectReason::Shutdown | DisconnectReason::Moved => !self.cx.settings.config.server.will_on_shutdown,
+            DisconnectReason::Draining | DisconnectReason::Shutdown | DisconnectReason::Moved => {
+                !self.cx.settings.config.server.will_on_shutdown
+            }
             _ => false,
         };
         let defers_will = matches!(why, DisconnectReason::NodeLost | DisconnectReason::Moved);

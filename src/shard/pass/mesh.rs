@@ -50,7 +50,8 @@ impl Shard {
             ShardMessage::Deal(deal) => self.courier().handle_deal(deal),
             ShardMessage::Slow { publisher, fill } => match self.admission.placement().shard_of(publisher) {
                 Some(shard) => self.cx.mesh.send(shard, ShardMessage::Slow { publisher, fill }),
-                None if self.courier().handle_slow(publisher, fill) || Some(from) == self.cx.mesh.topology().store() => {}
+                None if self.courier().handle_slow(publisher, fill)
+                    || Some(from) == self.cx.mesh.topology().store() => {}
                 None => self.cx.mesh.send_slow_afar(publisher, fill),
             },
             ShardMessage::Unforward { client, count } => {

@@ -141,7 +141,9 @@ impl Shard {
     /// Lets go of the partition's sessions, which are as they would be after a crash for its next owner.
     fn unload(&mut self, partition: u8) {
         self.node().set_served(partition, false);
-        let is_its = |it: &Session| it.key.partition() == partition && (it.is_durable() || matches!(it.outlet(), Some(Outlet::Local(_))));
+        let is_its = |it: &Session| {
+            it.key.partition() == partition && (it.is_durable() || matches!(it.outlet(), Some(Outlet::Local(_))))
+        };
         for id in self.sessions_where(is_its) {
             self.disconnect(id, DisconnectReason::Moved);
             if self.sessions.get(id).is_some() {

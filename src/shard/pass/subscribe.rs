@@ -78,7 +78,11 @@ impl Shard {
 
     /// What a client has published comes before what it then subscribes to.
     fn await_detours(&self, id: SessionId) -> Result<(), Stop> {
-        if self.cx.has_detour(self.sessions[id].key) { Err(Stop::Wait(Hold::Until(self.cx.now.steady + 1))) } else { Ok(()) }
+        if self.cx.has_detour(self.sessions[id].key) {
+            Err(Stop::Wait(Hold::Until(self.cx.now.steady + 1)))
+        } else {
+            Ok(())
+        }
     }
 
     /// Opens once no publish on any shard can miss the subscriptions made since `before`.

@@ -279,7 +279,8 @@ fn reserve_and_route(
                 route.reservation = Some(reservation);
             }
             if let Some(message) = for_cluster {
-                let creator = if let Outlet::Socket(slot) = outlet { Some(&mut courier.connections[slot]) } else { None };
+                let creator =
+                    if let Outlet::Socket(slot) = outlet { Some(&mut courier.connections[slot]) } else { None };
                 if let Err(limit) = retained.admit_to_cluster(cx, creator, message, realm) {
                     note_refusal(courier, source, content, limit.into());
                     return Outcome::Refused(limit.into());
@@ -324,7 +325,8 @@ fn reserve_and_route(
     let is_kept = content.retain && cx.settings.config.server.retaining_is_a_match;
     let wanted = !audience.matches.is_empty() || is_kept || route.to_store;
     let must_commit_first = retained_in.is_some() || route.receipt.is_some() || route.will.is_some();
-    let is_detour = cx.node.is_some() && route.ticket.is_none() && (must_commit_first || cx.has_detour(content.publisher));
+    let is_detour =
+        cx.node.is_some() && route.ticket.is_none() && (must_commit_first || cx.has_detour(content.publisher));
     observe_taken(courier, source, content, &audience);
     if is_detour {
         audience.detour(courier.cx, message_ref.share(), retained_in, route);

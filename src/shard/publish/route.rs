@@ -95,7 +95,8 @@ impl Audience<'_> {
 
     /// Whether the gateway may be sent it.
     pub(super) fn may_leave_node(&self, cx: &Context) -> bool {
-        !self.matches.groups.is_empty() || self.matches.peers.iter().any(|&peer| Some(peer) == cx.mesh.topology().store())
+        !self.matches.groups.is_empty()
+            || self.matches.peers.iter().any(|&peer| Some(peer) == cx.mesh.topology().store())
     }
 
     /// Leaves all of that to the gateway. `retain` is the realm of a message that is to be retained.

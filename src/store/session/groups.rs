@@ -80,7 +80,8 @@ impl Store {
         body: &mut Option<BodyRef>,
     ) {
         let (content, limits, window) = (message.content(), &self.config.limits, self.window());
-        let is_for_backlog = content.qos > QoS::AtMostOnce || self.router.groups.takes_into_backlog(group, content.qos, limits);
+        let is_for_backlog =
+            content.qos > QoS::AtMostOnce || self.router.groups.takes_into_backlog(group, content.qos, limits);
         if is_for_backlog && self.partition.is_none() {
             return self.append(group, message, body);
         }
@@ -162,7 +163,8 @@ impl Store {
     #[inline]
     pub(in crate::store) fn lease_of(&self, entry: &Entry) -> Option<Lease> {
         let position = entry.backlog_position.filter(|_| entry.stage != Stage::Released)?;
-        let group = if self.partition.is_some() { GroupId::of_digest(entry.share) } else { *self.groups.get(&entry.share)? };
+        let group =
+            if self.partition.is_some() { GroupId::of_digest(entry.share) } else { *self.groups.get(&entry.share)? };
         Some(Lease { group, position })
     }
 
@@ -178,7 +180,11 @@ impl Store {
     }
 
     pub(super) fn settle_for_member(&mut self, lease: Lease, settlement: Settlement) {
-        if self.partition.is_some() { self.report_settlement(lease, settlement) } else { self.settle(lease, settlement) }
+        if self.partition.is_some() {
+            self.report_settlement(lease, settlement)
+        } else {
+            self.settle(lease, settlement)
+        }
     }
 
     /// The session has come, has gone, or has other permissions.
@@ -201,7 +207,11 @@ impl Store {
         self.router.set_rank(&mut self.mesh, group, member.session, terms.as_ref().map(|terms| terms.rank));
         if self.partition.is_some() {
             let session = member.session;
-            let message = terms.map_or(GroupMessage::Leave { group, session }, |terms| GroupMessage::Join { group, session, terms });
+            let message = terms.map_or(GroupMessage::Leave { group, session }, |terms| GroupMessage::Join {
+                group,
+                session,
+                terms,
+            });
             return self.mesh.send_group(GATEWAY, message);
         }
         self.with_backlogs(|backlogs, store| match terms {
@@ -227,7 +237,9 @@ impl Store {
     pub(in crate::store) fn take_deal(&mut self, Deal { session, lease, message, expires_at }: Deal) {
         let slot = session as usize;
         let can_take = |it: &Session| {
-            it.feed.is_some() && it.recipient().may_receive(message.topic()) && self.storage.queue(it.queue).has_free_id()
+            it.feed.is_some()
+                && it.recipient().may_receive(message.topic())
+                && self.storage.queue(it.queue).has_free_id()
         };
         let Some(member) = self.router.member(lease.group, session).filter(|_| can_take(&self.sessions[slot])) else {
             return self.report_settlement(lease, Settlement::Returned);

@@ -170,6 +170,7 @@ impl Rig {
                         Reply::Dropped { session, count, reason, .. } => self.dropped.push((session.0, count, reason)),
                         Reply::GroupDropped { count, reason, .. } => self.dropped.push((GROUP, count, reason)),
                         Reply::Full(full) => (shard.full, self.was_full) = (full, self.was_full | full),
+                        Reply::Node(_) => panic!("only a gateway says that"),
                     },
                     _ => panic!("a message that the store has no reason to send"),
                 }
