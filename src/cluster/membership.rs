@@ -11,7 +11,7 @@ use tracing::{info, warn};
 
 use super::engine::{EngineError, Registry};
 use super::lease::{EARLIEST_EVICTION, Lease, Standing};
-use super::records::{self, FormatError, Incarnation, LeaseRecord, MAX_MEMBERS, Member, Move, VIEW_KEY, View};
+use super::records::{self, FormatError, Incarnation, LeaseRecord, MAX_MEMBERS, Member, VIEW_KEY, View};
 use super::roster::Roster;
 use crate::realm::ClusterKey;
 use crate::time::Millis;
@@ -230,10 +230,8 @@ impl<R: Registry> Watch<'_, R> {
                 Ok(true) => {}
                 // The renewals report that.
                 Err(JoinError::Engine(_)) => self.registry.sleep(ROUND_INTERVAL).await,
-                Ok(false) => {
-                    let is_moving = self.view.partitions.iter().any(|placement| placement.moving != Move::No);
-                    self.registry.sleep(if is_moving { BRISK_INTERVAL } else { ROUND_INTERVAL }).await;
-                }
+                Ok(false) if self.view.is_moving() => self.registry.sleep(BRISK_INTERVAL).await,
+                Ok(false) => self.registry.sleep(ROUND_INTERVAL).await,
                 Err(error) => return Err(error),
             }
         }
@@ -307,6 +305,11 @@ impl<R: Registry> Watch<'_, R> {
     }
 
     fn adopt(&mut self, view: View, revision: u64) {
+        match (self.has_joined && self.view.is_moving(), view.is_moving()) {
+            (false, true) if view.member(self.me).is_some() => info!("partitions begin to move"),
+            (true, false) => info!("the partitions are in place"),
+            _ => {}
+        }
         if self.has_joined {
             log_changes(&self.view, &view);
         } else if let Some(member) = view.member(self.me) {

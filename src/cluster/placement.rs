@@ -11,13 +11,17 @@ impl View {
                 self.partitions[at] = Placement { owner, standby: None, moving: Move::No };
             }
         }
-        if self.partitions.iter().all(|placement| placement.moving == Move::No) && !self.begin_move() {
+        if !self.is_moving() && !self.begin_move() {
             while self.relieve_standby() {}
         }
         for at in 0..self.partitions.len() {
             let Placement { owner, standby, .. } = self.partitions[at];
             self.partitions[at].standby = standby.or_else(|| self.least(|node| Some(node) != owner, follows));
         }
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.partitions.iter().any(|placement| placement.moving != Move::No)
     }
 
     /// Whether a member that is being drained has a partition that another can take.

@@ -20,6 +20,8 @@ use super::{Broker, Engine, Host, ReservedPort, SHARD_COUNTS, Setup, Signal, eve
 
 pub const JOINED: &str = "joined the cluster";
 pub const EVICTED: &str = "a node was evicted";
+const MOVING: &str = "partitions begin to move";
+const IN_PLACE: &str = "the partitions are in place";
 pub const LEFT: &str = "a node has left";
 
 /// `cluster[1]` is the running broker that is called `node-1`. Dropping it kills the nodes.
@@ -83,6 +85,7 @@ impl Cluster {
             .set(&format!("cluster.replicas={}", self.engine.len()))
             .set(&format!("cluster.name={}", self.name))
             .set(&format!("cluster.node={}", name_of(self.nodes.len())))
+            .set("cluster.partitions=5")
             .set("persistence.dir=data")
             .set("http.enabled=true")
     }
@@ -113,8 +116,8 @@ impl Cluster {
         self.nodes.iter().map(|node| (node.host.address, node.port.number).into()).collect()
     }
 
-    /// Until the living nodes have joined, have noticed who is gone, are ready, and answer a CONNECT. That one has an
-    /// empty client id and no login, so it may well be refused.
+    /// Until the living nodes have joined, have noticed who is gone, move no partition, are ready, and answer a
+    /// CONNECT. That one has an empty client id and no login, so it may well be refused.
     #[track_caller]
     pub fn wait_until_at_rest(&self) {
         for &Departure { node, witness, earlier } in &self.awaited {
@@ -122,6 +125,10 @@ impl Cluster {
         }
         for index in self.living() {
             self[index].wait_for_log(JOINED);
+            eventually("no partition moves", || {
+                let log = self[index].log();
+                log.rfind(MOVING) <= log.rfind(IN_PLACE)
+            });
             let probe = || try_to_connect(self[index].address("mqtt"), &Connect::new(""));
             eventually("every node answers a CONNECT", || probe().is_some());
             eventually("every node is ready", || readiness(&self[index]).starts_with("HTTP/1.1 200"));

@@ -103,7 +103,8 @@ impl Rig {
     fn new() -> Self {
         let (config, host) = (Config::default(), Host::default());
         let settings = Arc::new(crate::server::prepare(config, None).unwrap());
-        let mut peers = Peers::build(1, &settings, &Realms::new(), None, (None, None), &host, &mut SmallRng::seed_from_u64(0));
+        let mut peers =
+            Peers::build(1, &settings, &Realms::new(), None, (None, None), &host, &mut SmallRng::seed_from_u64(0));
         let channels = Channels::new(&peers.topology, vec![NeverAsleep], 1);
         let driver = ShardDriver::new(peers.shards.remove(0), host.now);
         let mut rig = Self { driver, channels, host, bytes: Vec::new() };
