@@ -1,0 +1,82 @@
+//! What each node adds: local traffic stays local, and partitions spread over the nodes.
+
+use super::*;
+
+const SENT: &str = "rusquitto_cluster_link_sent_bytes_total";
+const LOST: &str = r#"rusquitto_messages_dropped_total{reason="node_lost"}"#;
+
+fn bulky(topic: &str, count: usize) -> impl Iterator<Item = Message> {
+    (0..count).map(move |_| Message::new(topic, vec![b'x'; 10_000]).qos(1))
+}
+
+#[test]
+fn a_message_stays_on_its_node_or_crosses_once_to_each_that_wants_it() {
+    let Some(cluster) = Cluster::start("") else { return };
+    let mut publisher = cluster[0].client("publisher");
+    let mut near = cluster[0].client("near").subscribed("here", 1);
+    let mut far = client_ids("far").map(|id| cluster[1].client(&id).subscribed("there", 1));
+
+    let before = cluster[0].metric(SENT);
+    publisher.publish_all(bulky("here", 50));
+    (0..50).for_each(|_| drop(near.receive()));
+    let between = cluster[0].metric(SENT);
+    publisher.publish_all(bulky("there", 50));
+    far.iter_mut().for_each(|client| (0..50).for_each(|_| drop(client.receive())));
+    let resent = cluster[0].metric("rusquitto_cluster_link_resent_frames_total");
+
+    assert!(between - before < 10_000.0, "{} bytes have left", between - before);
+    let copies = (cluster[0].metric(SENT) - between) / 500_000.0;
+    assert!(copies >= 1.0 && (copies < 1.1 || resent > 0.0), "{copies} copies have left");
+}
+
+#[test]
+fn a_new_node_takes_its_share_of_the_sessions_and_disconnects_no_clean_client() {
+    let Some(engine) = Engine::shared() else { return };
+    let cluster = Cluster::on(engine).with_nodes(1, |_| Setup::new(""));
+    let ids = Vec::from_iter((0..40).map(|number| format!("meter-{number}")));
+    ids.iter().for_each(|id| leave_session(&cluster[0], id, "cmd"));
+    let mut clean = cluster[0].client("clean").subscribed("cmd", 2);
+    clean.publish_all(numbered("cmd", 0..5, 2));
+
+    let cluster = cluster.with_nodes(2, |_| Setup::new(""));
+    cluster[2].client("publisher").publish_all(numbered("cmd", 5..10, 2));
+
+    expect_numbers(&mut clean, 0..10);
+    for node in NODES {
+        cluster[node].wait_for_log("this node serves a partition");
+    }
+    for (id, node) in ids.iter().zip(NODES.cycle()) {
+        expect_numbers(&mut resume(&cluster[node], id), 0..10);
+    }
+}
+
+#[test]
+fn a_frozen_node_holds_back_only_what_is_for_it_and_what_it_misses_is_counted() {
+    let Some(mut cluster) = Cluster::start("cluster.lease = 3600") else { return };
+    let _frozen = cluster[2].client("frozen").subscribed("for-it", 1);
+    let mut subscriber = cluster[1].client("subscriber").subscribed("for-others", 1);
+    let [mut held, mut free, mut careless] = ["held", "free", "careless"].map(|id| cluster[0].client(id));
+    cluster.freeze(2);
+
+    held.send_publish(Message::new("for-it", "waits").qos(1));
+    free.publish_all(numbered("for-others", 0..100, 1));
+    expect_numbers(&mut subscriber, 0..100);
+    eventually("QoS 0 for a silent node is dropped", || {
+        careless.send_publish(Message::new("for-it", "may be lost"));
+        careless.ping();
+        cluster[0].metric(LOST) > 0.0
+    });
+
+    cluster[2].process.signal(Signal::KILL);
+    assert!(matches!(held.reply(), Packet::PubAck(_)));
+}
+
+#[test]
+fn a_node_with_another_number_of_partitions_is_refused() {
+    let Some(engine) = Engine::shared() else { return };
+    let cluster = Cluster::on(engine).with_nodes(1, |_| Setup::new(""));
+
+    let other = cluster.member(Setup::new("")).set("cluster.partitions=7");
+
+    assert!(run(&mut other.command()).expect_code(1).stderr.contains("set cluster.partitions = 5"));
+}
