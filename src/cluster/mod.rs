@@ -15,6 +15,7 @@
 //! | `duties` | What that asks of this node |
 //! | `roster` | What this node knows of the cluster, for its other threads |
 //! | `membership` | Joining, renewing, evicting, and moving partitions |
+//! | `partition` | Following a partition's log, and taking it over |
 //! | `nats` | The real engine |
 //! | `node` | The threads that run all that |
 
@@ -32,6 +33,7 @@ mod duties;
 mod roster;
 
 mod membership;
+mod partition;
 
 mod nats;
 
@@ -44,9 +46,11 @@ pub(crate) use lease::{Lease, Standing, boot_clock};
 pub(crate) use link::{End, Exchange, Pipe, Service};
 pub(crate) use log::Promotion;
 #[cfg(test)]
-pub(crate) use log::{Follower, compact};
+pub(crate) use log::compact;
 #[cfg(test)]
 pub(crate) use membership::{Candidate, Membership};
 pub(crate) use node::{ClusterError, Host, Importer, Node, OwnStore};
+#[cfg(test)]
+pub(crate) use partition::{LocalPartition, Turn};
 pub(crate) use records::Incarnation;
 pub(crate) use roster::{NodeFacts, NodeRole, Roster};

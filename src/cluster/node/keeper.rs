@@ -10,21 +10,17 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
-use crate::cluster::duties::{Duty, Holding, Seat};
+use crate::cluster::duties::{Holding, Seat};
 use crate::cluster::engine::Stream;
 use crate::cluster::lease::boot_clock;
-use crate::cluster::log::{Follower, LogError, Promotion, compact};
+use crate::cluster::log::{LogError, Promotion, compact};
 use crate::cluster::nats::NatsStream;
+use crate::cluster::partition::{GATHER, LocalPartition, Turn};
 use crate::cluster::records::Incarnation;
 use crate::cluster::roster::Roster;
 use crate::store::{Backup, StoreError, Volume};
 
-/// A standby that has read fewer entries than this is near the end, and lets more gather.
-const BEHIND: u64 = 16;
-const GATHER: Duration = Duration::from_millis(50);
-const IDLE: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_millis(250);
-const HOST_POLL: Duration = Duration::from_millis(5);
 /// An engine that is away for less is only choosing a leader.
 const QUIET_FAILURE: Duration = Duration::from_secs(10);
 /// The log is cut short once it is this much longer than twice the store.
@@ -63,11 +59,19 @@ pub(super) struct Keeper {
 type Streams = (NatsStream, NatsStream);
 
 impl Keeper {
-    pub fn run(mut self, streams: &Streams) {
-        let (roster, mut follower, mut worked_at) = (self.common.roster.clone(), None, Instant::now());
+    pub fn run(self, streams: &Streams) {
+        let (roster, mut worked_at) = (self.common.roster.clone(), Instant::now());
+        let copy = (self.volume.clone(), self.check_every_page);
+        let mut local = LocalPartition::new(roster.clone(), self.partition, streams.clone(), copy);
         while !self.common.is_stopping.load(SeqCst) {
             let seen = roster.revision();
-            let outcome = self.step(&mut follower, streams);
+            let outcome = local.step(|seat| self.host_for(seat)).and_then(|turn| match turn {
+                Turn::Wait(time) => Ok(time),
+                Turn::Own(host, promotion, seat) => {
+                    let outcome = self.own(&*host, *promotion, &seat, streams.clone());
+                    local.note_closed(&seat, outcome).map(|()| Duration::ZERO)
+                }
+            });
             if outcome.is_ok() {
                 worked_at = Instant::now();
             }
@@ -78,57 +82,9 @@ impl Keeper {
         }
     }
 
-    /// Returns how long to wait before the next, unless the view changes.
-    fn step(&mut self, follower: &mut Option<Follower<NatsStream>>, streams: &Streams) -> Result<Duration, LogError> {
-        let (roster, partition) = (self.common.roster.clone(), self.partition);
-        let (duty, Some(id)) = (roster.take_duty(partition), roster.cluster_id()) else { return Ok(IDLE) };
-        // A node that is out for a moment may well be the next owner.
-        follower
-            .take_if(|follower| follower.cluster_id() != id || (matches!(duty, Duty::None) && roster.seat().is_some()));
-        if matches!(duty, Duty::None) {
-            return Ok(IDLE);
-        }
-        let check_every_page = std::mem::take(&mut self.check_every_page);
-        let follower =
-            follower.get_or_insert_with(|| Follower::new(streams.clone(), self.volume.clone(), id, check_every_page));
-        match duty {
-            Duty::Own(seat) => self.take_over(follower, &seat, streams),
-            _ => {
-                let before = follower.position();
-                follower.advance()?;
-                let read = follower.position().zip(before).map(|(now, before)| now.saturating_sub(before));
-                let is_near_end = read.is_some_and(|count| count < BEHIND);
-                roster.set_holding(partition, Holding::Copy { position: follower.position(), is_near_end });
-                Ok(if read == Some(0) {
-                    IDLE
-                } else if is_near_end {
-                    GATHER
-                } else {
-                    Duration::ZERO
-                })
-            }
-        }
-    }
-
-    fn take_over(
-        &self,
-        follower: &mut Follower<NatsStream>,
-        seat: &Seat,
-        streams: &Streams,
-    ) -> Result<Duration, LogError> {
-        let host = self.common.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let Some((_, host)) = host.filter(|(its, host)| *its == seat.me && host.can_open(self.partition)) else {
-            return Ok(HOST_POLL);
-        };
-        let outcome = follower.take_over(seat.me, &seat.lease).and_then(|promotion| {
-            promotion.map_or(Ok(()), |promotion| Ok(self.own(&*host, promotion, seat, streams.clone())?))
-        });
-        if let Err(error) = &outcome
-            && !matches!(error, LogError::Engine(_))
-        {
-            seat.lease.end(format!("it cannot take partition {} over: {error}", self.partition));
-        }
-        outcome.map(|()| Duration::ZERO)
+    fn host_for(&self, seat: &Seat) -> Option<Arc<dyn Host>> {
+        let (its, host) = self.common.host.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        (its == seat.me && host.can_open(self.partition)).then_some(host)
     }
 
     /// Returns when the store is closed.
@@ -141,6 +97,7 @@ impl Keeper {
                 .spawn_scoped(scope, move || self.keep_log_short(&begun, seat, streams))
                 .map_err(StoreError::Io)?;
             let outcome = host.run(self.partition, promotion, &|store| _ = begin.send(store));
+            // The next owner need not wait for the compactor.
             self.common.roster.set_holding(self.partition, Holding::Nothing);
             outcome
         })

@@ -98,7 +98,7 @@ impl Relays {
         Self {
             roster,
             next_shard: (shard.mesh().me().index() == 0).then_some(0),
-            ends: HashMap::default(),
+            ends: HashMap::with_hasher(shard.mesh().topology().hasher.clone()),
             unanswered: BTreeMap::new(),
             next_retry: 0,
             ready: Arc::new(Ready { slots: SegQueue::new(), shard: waker }),

@@ -1,0 +1,89 @@
+//! One partition's copy on this node. It follows the log while the node is the standby, and takes over as the owner.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::duties::{Duty, Holding, Seat};
+use super::engine::Stream;
+use super::log::{Follower, LogError, Promotion};
+use super::roster::Roster;
+use crate::store::{StoreError, Volume};
+
+/// A standby that has read fewer entries than this is near the end, and lets more gather.
+const BEHIND: u64 = 16;
+pub(super) const GATHER: Duration = Duration::from_millis(50);
+const IDLE: Duration = Duration::from_millis(500);
+const HOST_POLL: Duration = Duration::from_millis(5);
+
+pub(crate) struct LocalPartition<S> {
+    roster: Arc<Roster>,
+    partition: u8,
+    streams: (S, S),
+    volume: Arc<dyn Volume>,
+    check_every_page: bool,
+    follower: Option<Follower<S>>,
+}
+
+/// What follows a step.
+pub(crate) enum Turn<H> {
+    /// Unless the view changes.
+    Wait(Duration),
+    /// The store is to run on that host, and then [`LocalPartition::note_closed`] is to be called.
+    Own(H, Box<Promotion>, Seat),
+}
+
+impl<S: Stream + Clone> LocalPartition<S> {
+    pub fn new(
+        roster: Arc<Roster>,
+        partition: u8,
+        streams: (S, S),
+        (volume, check_every_page): (Arc<dyn Volume>, bool),
+    ) -> Self {
+        Self { roster, partition, streams, volume, check_every_page, follower: None }
+    }
+
+    /// `host_for` gives the broker of that incarnation, once it can open the partition.
+    pub fn step<H>(&mut self, host_for: impl FnOnce(&Seat) -> Option<H>) -> Result<Turn<H>, LogError> {
+        let (roster, partition) = (&self.roster, self.partition);
+        let (duty, Some(id)) = (roster.take_duty(partition), roster.cluster_id()) else { return Ok(Turn::Wait(IDLE)) };
+        // A node that is out for a moment may well be the next owner.
+        self.follower
+            .take_if(|follower| follower.cluster_id() != id || (matches!(duty, Duty::None) && roster.seat().is_some()));
+        if matches!(duty, Duty::None) {
+            return Ok(Turn::Wait(IDLE));
+        }
+        let check_every_page = std::mem::take(&mut self.check_every_page);
+        let new = || Follower::new(self.streams.clone(), self.volume.clone(), id, check_every_page);
+        let follower = self.follower.get_or_insert_with(new);
+        let Duty::Own(seat) = duty else {
+            let before = follower.position();
+            follower.advance()?;
+            let read = follower.position().zip(before).map(|(now, before)| now.saturating_sub(before));
+            let is_near_end = read.is_some_and(|count| count < BEHIND);
+            roster.set_holding(partition, Holding::Copy { position: follower.position(), is_near_end });
+            return Ok(Turn::Wait(match read {
+                Some(0) => IDLE,
+                _ if is_near_end => GATHER,
+                _ => Duration::ZERO,
+            }));
+        };
+        let Some(host) = host_for(&seat) else { return Ok(Turn::Wait(HOST_POLL)) };
+        Ok(match follower.take_over(seat.me, &seat.lease).inspect_err(|error| self.give_up(&seat, error))? {
+            Some(promotion) => Turn::Own(host, Box::new(promotion), seat),
+            None => Turn::Wait(Duration::ZERO),
+        })
+    }
+
+    /// With how the store's run has ended.
+    pub fn note_closed(&self, seat: &Seat, outcome: Result<(), StoreError>) -> Result<(), LogError> {
+        self.roster.set_holding(self.partition, Holding::Nothing);
+        outcome.map_err(LogError::from).inspect_err(|error| self.give_up(seat, error))
+    }
+
+    /// Another node may do better, unless it is the engine that fails.
+    fn give_up(&self, seat: &Seat, error: &LogError) {
+        if !matches!(error, LogError::Engine(_)) {
+            seat.lease.end(format!("it cannot take partition {} over: {error}", self.partition));
+        }
+    }
+}
