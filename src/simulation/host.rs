@@ -1,10 +1,12 @@
 //! Hosts the broker's drivers in place of its threads and the kernel: simulated sockets, wakers and login checks.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::client::Client;
@@ -13,6 +15,7 @@ use super::marks::{Mark, Marks};
 use super::socket::Socket;
 use crate::auth::{Credentials, Rules};
 use crate::bridge::{BridgeFacts, Call, LinkId};
+use crate::cluster::Roster;
 use crate::mesh::{Batch, GroupMessage, LinkFaults, Mesh, PeerId, Role, Settlement, ShardMessage, Wake};
 use crate::message::Message;
 use crate::realm::Realms;
@@ -27,26 +30,40 @@ pub(super) type Channels = driver::Channels<Alarm, usize>;
 
 /// When a peer next gets a pass if nothing happens on its sockets. A wake-up that the broker forgets is missed here too.
 #[derive(Clone, Default)]
-pub(super) struct Alarm(Rc<Cell<Millis>>);
+pub(super) struct Alarm(Arc<AtomicU64>);
 
 impl Alarm {
     pub fn due_at(&self) -> Millis {
-        self.0.get()
+        self.0.load(Relaxed)
     }
 
-    fn clear(&self) {
-        self.0.set(NEVER);
+    pub fn waker(&self) -> Waker {
+        Arc::new(self.clone()).into()
+    }
+
+    pub fn clear(&self) {
+        self.0.store(NEVER, Relaxed);
     }
 
     /// A wake-up that came during the pass still counts.
-    fn set(&self, now: Time, wait: Duration) {
-        self.0.set(self.due_at().min(now.steady.saturating_add(wait.as_millis() as Millis)));
+    pub fn set(&self, now: Time, wait: Duration) {
+        self.set_at(now.steady.saturating_add(wait.as_millis() as Millis));
+    }
+
+    pub fn set_at(&self, time: Millis) {
+        self.0.fetch_min(time, Relaxed);
     }
 }
 
 impl Wake for Alarm {
     fn wake(&self) {
-        self.0.set(0);
+        self.set_at(0);
+    }
+}
+
+impl std::task::Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.set_at(0);
     }
 }
 
@@ -91,6 +108,10 @@ impl ShardThread {
     pub fn new(index: usize, shard: Shard, alarm: Alarm, now: Time) -> Self {
         let driver = ShardDriver::new(shard, now);
         Self { delay: Duration::ZERO, alarm, stopped: false, index, driver, io: ThreadIo::default() }
+    }
+
+    pub fn join_cluster(&mut self, roster: Arc<Roster>) {
+        self.driver.join_cluster(roster, self.alarm.waker());
     }
 
     pub fn shard(&self) -> &Shard {

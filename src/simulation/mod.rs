@@ -5,6 +5,7 @@
 
 mod broker;
 mod client;
+mod cluster;
 mod faults;
 mod fuzz;
 mod host;

@@ -34,6 +34,11 @@ impl NodeState {
         })
     }
 
+    #[cfg(test)]
+    pub fn len(&self) -> usize {
+        self.stalled.len() + self.paused.len() + self.claims.len()
+    }
+
     pub fn serves(&self, partition: u8) -> bool {
         self.served >> partition & 1 == 1
     }

@@ -29,6 +29,7 @@ impl Shard {
             ("entries of queues", self.queues.entries() as usize),
             ("claims", claims),
             ("incoming bytes", self.cx.shared.incoming_bytes.get() as usize),
+            ("stalls, pauses and claims in a cluster", self.cx.node.as_ref().map_or(0, |node| node.len())),
             ("routes", self.router.len()),
             ("ticketed bytes", ticketed_bytes as usize),
         ];
