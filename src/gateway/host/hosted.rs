@@ -138,8 +138,12 @@ impl Hosted {
         self.unnumbered.push(then);
     }
 
-    pub(in crate::gateway) fn has_session(&self, session: StoredId) -> bool {
-        !matches!(self.phase, Phase::Closing) && self.sessions.shard_of(session).is_some()
+    pub(in crate::gateway) fn is_closing(&self) -> bool {
+        matches!(self.phase, Phase::Closing)
+    }
+
+    pub(in crate::gateway) fn is_serving(&self) -> bool {
+        matches!(self.phase, Phase::Serving)
     }
 
     pub(in crate::gateway) fn is_subscribing(&self, client: ClientKey) -> bool {

@@ -242,6 +242,7 @@ impl Gateway {
             Phase::Unloading(_) => {
                 (hosted.phase, hosted.is_urgent) = (Phase::Closing, true);
                 hosted.after_commit(Committed::Closed);
+                self.cancel_receipts(partition);
             }
             _ => {}
         }

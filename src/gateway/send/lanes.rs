@@ -96,7 +96,6 @@ impl Lane {
 }
 
 pub(crate) struct Lanes {
-    /// Never iterated.
     lanes: HashMap<ClientKey, Lane, RandomState>,
     /// Each with its shard, and the length of its lane at which it goes on.
     paused: BTreeMap<ClientKey, (PeerId, usize)>,
@@ -170,6 +169,24 @@ impl Lanes {
             self.pauses.push((shard, client, false));
         }
         None
+    }
+
+    /// Takes out what the clients of a partition have waiting, from the first message that needs a receipt in it.
+    pub fn cancel_receipts(&mut self, partition: u8) -> Vec<Outgoing> {
+        let mut cancelled = Vec::new();
+        for (_, lane) in self.lanes.iter_mut().filter(|(client, _)| client.partition() == partition) {
+            let mut is_behind = false;
+            for step in std::mem::take(&mut lane.waiting) {
+                match step {
+                    Step::Message(outgoing) if outgoing.will.is_none() && (is_behind || outgoing.receipt.is_some()) => {
+                        (is_behind, lane.waiting_bytes) = (true, lane.waiting_bytes - outgoing.message.size());
+                        cancelled.push(outgoing);
+                    }
+                    step => lane.waiting.push_back(step),
+                }
+            }
+        }
+        cancelled
     }
 
     /// Whether it has more than direct messages under way.

@@ -52,6 +52,17 @@ impl Gateway {
         }
     }
 
+    /// The partition takes nothing more here. Its clients have been disconnected with no answer to these messages, and
+    /// send them again to its next host. None that follows one of them may overtake that.
+    pub(in crate::gateway) fn cancel_receipts(&mut self, partition: u8) {
+        for Outgoing { asked, message, .. } in self.lanes.cancel_receipts(partition) {
+            if message.qos() == QoS::AtMostOnce {
+                self.count_drop(DropReason::NodeLost);
+            }
+            self.finish(asked);
+        }
+    }
+
     fn take_step(&mut self, client: ClientKey, step: Step) {
         match step {
             Step::Message(outgoing) => self.publish(outgoing),
@@ -69,12 +80,12 @@ impl Gateway {
         let shares = groups.into_iter().filter_map(|group| self.share(group, &message, among, is_detour)).collect();
         let row = MessageRow { message, retain, shares };
         if let Some((session, packet_id)) = receipt {
-            match self.hosted.get_mut(&session.partition()).filter(|hosted| hosted.has_session(session)) {
+            match self.hosted.get_mut(&session.partition()).filter(|hosted| !hosted.is_closing()) {
+                // The store takes no receipt for a session that has ended meanwhile.
                 Some(hosted) => {
                     hosted.ask(Request::Partition(PartitionRequest::Receipt(session, packet_id)));
                     hosted.add_message_row(row, then.sent, self.now);
                 }
-                // Its connection has ended with no answer, and the session is elsewhere or over.
                 None => self.arrivals.push_back(then),
             }
         } else if let Some(will) = will {
