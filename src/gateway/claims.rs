@@ -76,8 +76,27 @@ impl Gateway {
         if !shards.contains(&shard) {
             shards.push(shard);
         }
-        self.send_to_host(claim.client.partition(), Item::Claim { question, claim: claim.clone() });
-        self.claims.questions.insert(question, Question { shard, connection, claim, is_answered: false });
+        let partition = claim.client.partition();
+        let has_left = claim.may_be_durable && !self.hosted.get(&partition).is_some_and(|it| it.is_serving());
+        self.claims
+            .questions
+            .insert(question, Question { shard, connection, claim: claim.clone(), is_answered: false });
+        if has_left {
+            self.pass_verdict(question, true);
+        } else {
+            self.send_to_host(partition, Item::Claim { question, claim });
+        }
+    }
+
+    /// The shards have been told to let the partition go, so they relay these clients to its next host. To grant their
+    /// claims, that one would end the very sessions that they have come for.
+    pub(super) fn withdraw_durable_claims(&mut self, partition: u8) {
+        let is_its =
+            |it: &Question| !it.is_answered && it.claim.may_be_durable && it.claim.client.partition() == partition;
+        let questions = self.claims.questions.iter().filter(|(_, it)| is_its(it)).map(|(question, _)| *question);
+        for question in Vec::from_iter(questions) {
+            self.pass_verdict(question, true);
+        }
     }
 
     pub(super) fn handle_answer(&mut self, from: Incarnation, question: u64, is_granted: bool) {

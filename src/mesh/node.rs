@@ -49,6 +49,8 @@ pub(crate) struct Claim {
     pub client_id: Box<str>,
     pub owner: Option<Box<str>>,
     pub address: SocketAddr,
+    /// So only the host of its partition can serve it.
+    pub may_be_durable: bool,
 }
 
 /// To a shard.

@@ -232,6 +232,7 @@ impl Gateway {
         hosted.register = Default::default();
         self.peers.send_to_all(Item::Gone(partition), self.now.steady);
         (0..shards).for_each(|shard| self.tell_shard(PeerId(shard), NodeReply::Unload(partition)));
+        self.withdraw_durable_claims(partition);
         self.note_unloaded(partition);
     }
 

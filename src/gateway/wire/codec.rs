@@ -276,7 +276,7 @@ wire_struct!(Lease { group, position });
 wire_struct!(MemberCount { connected, persistent, total });
 wire_struct!(MemberTerms { permissions, receive_maximum, rank });
 wire_struct!(Announcement { realm, pattern, change });
-wire_struct!(Claim { client, realm, client_id, owner, address });
+wire_struct!(Claim { client, realm, client_id, owner, address, may_be_durable });
 wire_struct!(Will { id, realm, client_id, owner, message, delay });
 wire_enum!(Settlement { 0 => Done, 1 => Returned, });
 wire_enum!(Change {

@@ -65,6 +65,7 @@ impl Shard {
             client_id: login.request.client_id.clone(),
             owner: login.identity.stored_owner().map(Box::from),
             address: self.connections[slot].address(),
+            may_be_durable: login.request.may_be_durable,
         };
         *self.node().claims.entry(login.key).or_default() += 1;
         self.cx.ask_gateway(NodeRequest::Claim(self.connections[slot].id.0, claim));
