@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use smallvec::SmallVec;
 
 use super::Gateway;
-use super::send::Step;
-use super::wire::Item;
+use super::send::{Order, Step};
+use super::wire::{Grant, Item};
 use crate::cluster::Incarnation;
 use crate::mesh::node::{Claim, NodeReply};
 use crate::mesh::store::StoredId;
@@ -28,7 +28,7 @@ pub(super) struct Claims {
 struct Held {
     /// Those with a connection under it, or one that waits. It stays without any until the host is told.
     shards: SmallVec<[PeerId; 2]>,
-    is_granted: bool,
+    grant: Option<Grant>,
 }
 
 struct Question {
@@ -99,7 +99,7 @@ impl Gateway {
         }
     }
 
-    pub(super) fn handle_answer(&mut self, from: Incarnation, question: u64, is_granted: bool) {
+    pub(super) fn handle_answer(&mut self, from: Incarnation, question: u64, grant: Option<Grant>) {
         let is_current =
             |it: &&mut Question| !it.is_answered && self.directory.host_of(it.claim.client.partition()) == Some(from);
         let Some(Question { claim, is_answered, .. }) = self.claims.questions.get_mut(&question).filter(is_current)
@@ -108,7 +108,8 @@ impl Gateway {
         };
         let client = claim.client;
         *is_answered = true;
-        self.claims.held.entry(key(client)).or_default().is_granted |= is_granted;
+        let (held, is_granted) = (self.claims.held.entry(key(client)).or_default(), grant.is_some());
+        held.grant = held.grant.max(grant);
         // A message that it sends again is acknowledged at once, so the first has to have arrived.
         if is_granted && self.lanes.is_on_detour(client) {
             self.in_order(client, Step::Verdict(question));
@@ -143,15 +144,38 @@ impl Gateway {
     }
 
     pub(super) fn handle_displace(&mut self, host: Incarnation, question: u64, claim: Box<Claim>, is_forced: bool) {
-        if self.lanes.has_verdict(claim.client) {
-            self.in_order(claim.client, Step::Displace { host, question, claim, is_forced });
-        } else {
-            self.displace(host, question, &claim, is_forced);
+        self.take_order(host, claim.client, Order::Displace { question, claim, is_forced });
+    }
+
+    pub(super) fn handle_supersede(&mut self, host: Incarnation, client: ClientKey) {
+        self.take_order(host, client, Order::Supersede);
+    }
+
+    /// It may be meant for a connection whose verdict still waits.
+    fn take_order(&mut self, host: Incarnation, client: ClientKey, order: Order) {
+        let partition = client.partition();
+        match self.directory.epoch_of(partition).filter(|_| self.directory.host_of(partition) == Some(host)) {
+            Some(epoch) if self.lanes.has_verdict(client) => self.in_order(client, Step::Obey(epoch, order)),
+            Some(epoch) => self.obey(client, epoch, order),
+            None => {}
+        }
+    }
+
+    /// That of a former host could end a session which its successor has let in since. That one knows of all holders.
+    pub(super) fn obey(&mut self, client: ClientKey, epoch: u64, order: Order) {
+        let partition = client.partition();
+        let host = self.directory.host_of(partition).filter(|_| self.directory.epoch_of(partition) == Some(epoch));
+        match (host, order) {
+            (None, _) => {}
+            (Some(host), Order::Displace { question, claim, is_forced }) => {
+                self.displace(host, question, &claim, is_forced)
+            }
+            (Some(_), Order::Supersede) => self.tell_shards(|| NodeReply::Supersede(client)),
         }
     }
 
     /// Its session may be on one shard and its will on another, so all are asked.
-    pub(super) fn displace(&mut self, host: Incarnation, question: u64, claim: &Claim, is_forced: bool) {
+    fn displace(&mut self, host: Incarnation, question: u64, claim: &Claim, is_forced: bool) {
         if !self.has_shards {
             let displaced = Item::Displaced { question, client: claim.client, is_granted: true };
             return self.in_order(claim.client, Step::Tell(displaced));
@@ -177,7 +201,7 @@ impl Gateway {
     /// The first that a partition's new host hears from this node.
     pub(super) fn attachment(&self, partition: u8, term: u64) -> Item {
         let held = self.claims.held.range((partition, ClientKey(0))..=(partition, ClientKey(u64::MAX)));
-        let clients = held.filter(|(_, held)| held.is_granted).map(|((_, client), _)| *client).collect();
+        let clients = held.filter_map(|((_, client), held)| Some((*client, held.grant?))).collect();
         let wills = self.claims.wills.range((partition, StoredId(0))..=(partition, StoredId(u64::MAX)));
         Item::Attach { partition, term, clients, wills: wills.map(|(_, will)| *will).collect() }
     }

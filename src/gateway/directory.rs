@@ -31,6 +31,11 @@ impl Directory {
         self.partitions.get(usize::from(partition))?.host
     }
 
+    /// That of its host, if it has one.
+    pub fn epoch_of(&self, partition: u8) -> Option<u64> {
+        self.partitions.get(usize::from(partition)).filter(|known| known.host.is_some()).map(|known| known.epoch)
+    }
+
     pub fn node_of(&self, place: Place) -> Option<Incarnation> {
         match place {
             Place::Partition(partition) => self.host_of(partition),

@@ -79,7 +79,7 @@ pub(crate) struct Gateway {
     realms: Arc<Realms>,
     counters: Arc<SharedCounters>,
     events: VecDeque<Event>,
-    /// For terms and questions.
+    /// For terms, questions and grants.
     last_serial: u64,
 
     mesh: Mesh<StoreMessage>,

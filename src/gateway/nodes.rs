@@ -171,7 +171,8 @@ impl Gateway {
                 }
                 parcel.spots.partitions().for_each(|partition| self.take_for_partition(partition, from, &parcel));
             }
-            Item::Answer { question, is_granted } => self.handle_answer(from, question, is_granted),
+            Item::Answer { question, grant } => self.handle_answer(from, question, grant),
+            Item::Supersede(client) => self.handle_supersede(from, client),
             Item::Displace { question, claim, is_forced } => self.handle_displace(from, question, claim, is_forced),
             Item::Slow { publisher, fill, is_passed_on } => self.slow(publisher, fill, is_passed_on),
             item => self.handle_as_host(from, item),

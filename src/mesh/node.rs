@@ -72,6 +72,8 @@ pub(crate) enum NodeReply {
         question: u64,
         is_forced: bool,
     },
+    /// It has connected to another node already.
+    Supersede(ClientKey),
     /// This node serves the sessions of that partition from now on.
     Load(u8, Arc<Recovered>),
     Unload(u8),

@@ -4,7 +4,7 @@ use super::hosted::{Committed, Phase};
 use super::register::{Claimant, Contest};
 use crate::cluster::Incarnation;
 use crate::gateway::Gateway;
-use crate::gateway::wire::Item;
+use crate::gateway::wire::{Grant, Item};
 use crate::mesh::node::{Claim, NodeReply};
 use crate::message::ClientKey;
 use crate::time::Millis;
@@ -79,10 +79,12 @@ impl Gateway {
         if contest.claimants.is_empty() {
             hosted.register.contests.remove(&client);
         }
-        if is_granted && hosted.attached.contains(&node) {
-            hosted.register.hold(client, node);
+        self.last_serial += 1;
+        let grant = is_granted.then_some(Grant { epoch: hosted.epoch, serial: self.last_serial });
+        if let Some(grant) = grant.filter(|_| hosted.attached.contains(&node)) {
+            hosted.register.hold(client, node, grant);
         }
-        self.send(node, Item::Answer { question, is_granted });
+        self.send(node, Item::Answer { question, grant });
     }
 
     /// A node that is silent loses the id, and its wills come here, where the client's return cancels them.

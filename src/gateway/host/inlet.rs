@@ -37,7 +37,11 @@ impl Gateway {
             Item::Attach { partition, term, clients, wills } => {
                 if let Some(hosted) = self.hosted.get_mut(&partition).filter(|it| it.term == term && it.is_open()) {
                     hosted.attached.insert(from);
-                    clients.into_iter().for_each(|client| hosted.register.hold(client, from));
+                    for (client, grant) in clients {
+                        if let Some(node) = hosted.register.hold_again(client, from, grant) {
+                            self.peers.send(node, Item::Supersede(client), self.now.steady);
+                        }
+                    }
                     wills.into_iter().for_each(|will| hosted.register.reclaim_will(will, from));
                 }
             }

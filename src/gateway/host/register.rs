@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::cluster::Incarnation;
+use crate::gateway::wire::Grant;
 use crate::mesh::node::Claim;
 use crate::mesh::store::{StoredId, Will};
 use crate::message::ClientKey;
@@ -26,7 +27,7 @@ pub(super) struct Contest {
 
 #[derive(Default)]
 pub(super) struct Register {
-    holders: BTreeSet<(ClientKey, Incarnation)>,
+    holders: BTreeMap<(ClientKey, Incarnation), Grant>,
     /// Each with the node that would publish it.
     wills: BTreeMap<(ClientKey, StoredId), (Will, Option<Incarnation>)>,
     clients_of_wills: BTreeMap<StoredId, ClientKey>,
@@ -36,8 +37,16 @@ pub(super) struct Register {
 }
 
 impl Register {
-    pub fn hold(&mut self, client: ClientKey, node: Incarnation) {
-        self.holders.insert((client, node));
+    pub fn hold(&mut self, client: ClientKey, node: Incarnation, grant: Grant) {
+        self.holders.insert((client, node), grant);
+    }
+
+    /// For what an earlier host has granted. That may have passed a silent node over, which never heard of it. Returns
+    /// the node whose grant is not the last, if there are two.
+    pub fn hold_again(&mut self, client: ClientKey, node: Incarnation, grant: Grant) -> Option<Incarnation> {
+        let rival = self.holders_of(client).filter(|&it| it != node).max_by_key(|&it| self.holders[&(client, it)]);
+        self.hold(client, node, grant);
+        rival.map(|rival| if self.holders[&(client, rival)] < grant { rival } else { node })
     }
 
     pub fn release(&mut self, client: ClientKey, node: Incarnation) {
@@ -45,7 +54,7 @@ impl Register {
     }
 
     pub fn holders_of(&self, client: ClientKey) -> impl Iterator<Item = Incarnation> {
-        self.holders.range((client, Incarnation(0))..=(client, Incarnation(u64::MAX))).map(|(_, node)| *node)
+        self.holders.range((client, Incarnation(0))..=(client, Incarnation(u64::MAX))).map(|((_, node), _)| *node)
     }
 
     /// Those that hold the id, or a will that was left under it.
@@ -74,7 +83,7 @@ impl Register {
     pub fn forget_node(&mut self, node: Incarnation, client: Option<ClientKey>) {
         match client {
             Some(client) => self.release(client, node),
-            None => self.holders.retain(|(_, holder)| *holder != node),
+            None => self.holders.retain(|(_, holder), _| *holder != node),
         }
         for (_, (_, keeper)) in self.wills.range_mut(some_wills(client)) {
             keeper.take_if(|keeper| *keeper == node);

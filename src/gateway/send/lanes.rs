@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use ahash::RandomState;
 
-use crate::cluster::Incarnation;
 use crate::gateway::progress::Asked;
 use crate::gateway::wire::Item;
 use crate::mesh::PeerId;
@@ -68,12 +67,14 @@ pub(crate) enum Step {
     /// The rest wait until all before them have arrived. This one is for the host of the client's partition.
     Tell(Item),
     Verdict(u64),
-    Displace {
-        host: Incarnation,
-        question: u64,
-        claim: Box<Claim>,
-        is_forced: bool,
-    },
+    /// With the epoch of the host that has given it.
+    Obey(u64, Order),
+}
+
+/// To give up the client's id, as in the [`Item`] of the same name.
+pub(crate) enum Order {
+    Displace { question: u64, claim: Box<Claim>, is_forced: bool },
+    Supersede,
 }
 
 struct Lane {

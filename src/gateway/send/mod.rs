@@ -7,4 +7,4 @@ mod dispatch;
 mod publish;
 
 pub(super) use flights::{Flights, Line, Then};
-pub(super) use lanes::{Lanes, Outgoing, Sent, Step};
+pub(super) use lanes::{Lanes, Order, Outgoing, Sent, Step};

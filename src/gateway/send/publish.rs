@@ -68,7 +68,7 @@ impl Gateway {
             Step::Message(outgoing) => self.publish(outgoing),
             Step::Tell(item) => self.tell_host_of(client, item),
             Step::Verdict(question) => self.pass_verdict(question, true),
-            Step::Displace { host, question, claim, is_forced } => self.displace(host, question, &claim, is_forced),
+            Step::Obey(epoch, order) => self.obey(client, epoch, order),
         }
     }
 

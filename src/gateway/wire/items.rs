@@ -60,7 +60,7 @@ pub(crate) enum Item {
     Attach {
         partition: u8,
         term: u64,
-        clients: Vec<ClientKey>,
+        clients: Vec<(ClientKey, Grant)>,
         wills: Vec<StoredId>,
     },
     Parcel(Parcel),
@@ -83,8 +83,10 @@ pub(crate) enum Item {
     },
     Answer {
         question: u64,
-        is_granted: bool,
+        grant: Option<Grant>,
     },
+    /// Another node has a later grant of that id.
+    Supersede(ClientKey),
     Release(ClientKey),
     Displace {
         question: u64,
@@ -102,6 +104,13 @@ pub(crate) enum Item {
         fill: u8,
         is_passed_on: bool,
     },
+}
+
+/// When a node was given a client id: under which fence, and in what order by that host.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Grant {
+    pub epoch: u64,
+    pub serial: u64,
 }
 
 /// What a sender keeps until it is confirmed. A receiver passes over the numbers that it has had from that source.
@@ -258,6 +267,7 @@ impl Body {
     }
 }
 
+wire_struct!(Grant { epoch, serial });
 wire_struct!(Spots { 0 });
 wire_struct!(Parcel { spots, outbox, number, body });
 wire_struct!(Post { row, will });
@@ -296,9 +306,10 @@ wire_enum!(Item {
     14 => Confirm { inlet, count },
     15 => Join { group, member, terms },
     16 => Claim { question, claim },
-    17 => Answer { question, is_granted },
+    17 => Answer { question, grant },
     18 => Release(client),
     19 => Displace { question, claim, is_forced },
     20 => Displaced { question, client, is_granted },
     21 => Slow { publisher, fill, is_passed_on },
+    22 => Supersede(client),
 });

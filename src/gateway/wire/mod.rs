@@ -4,4 +4,4 @@ mod codec;
 mod items;
 
 pub(super) use codec::{Deadline, Reader, Wire, Writer};
-pub(super) use items::{Body, DealRow, Inlet, Item, Member, MessageRow, Parcel, Place, Post, Row, Share, Spots};
+pub(super) use items::{Body, DealRow, Grant, Inlet, Item, Member, MessageRow, Parcel, Place, Post, Row, Share, Spots};

@@ -1,5 +1,7 @@
 //! A shard as part of a cluster's node: claims on client ids, and the partitions that come and go.
 
+use std::net::Ipv4Addr;
+
 use super::Shard;
 use crate::auth::Identity;
 use crate::mesh::node::{Claim, NodeReply, NodeRequest};
@@ -42,6 +44,11 @@ impl Shard {
             NodeReply::Displace { claim, question, is_forced } => {
                 let is_granted = self.displace(&claim, is_forced);
                 self.cx.ask_gateway(NodeRequest::Displaced { client: claim.client, question, is_granted });
+            }
+            NodeReply::Supersede(client) => {
+                if let Some(id) = self.sessions.find_by_key(client) {
+                    self.end_session(id, DisconnectReason::TakenOver((Ipv4Addr::UNSPECIFIED, 0).into()));
+                }
             }
             NodeReply::Load(partition, recovered) => self.load(partition, &recovered),
             NodeReply::Unload(partition) => self.unload(partition),
