@@ -1,1 +1,170 @@
-//! Stories.
+//! What a cluster costs, and behaviour that needs one fault at one moment.
+
+use super::process::{LEASE, Thread};
+use super::world::Cluster;
+use crate::simulation::client::Event;
+use crate::simulation::wire::{Connect, Publish, numbered};
+
+const WILL_GRACE: u64 = 15_000;
+const SESSION_TAKEN_OVER: u8 = 0x8E;
+
+/// Three nodes of two shards, at rest.
+fn three_nodes() -> Cluster {
+    let mut cluster = Cluster::new(0, 3, &[]);
+    (0..3).for_each(|node| cluster.start(node, 2));
+    cluster.wait_until(|cluster| cluster.is_whole() && (0..3).all(|node| cluster.partition_on(node).is_some()));
+    cluster.wait(1000);
+    cluster
+}
+
+impl Cluster {
+    /// One with sessions that this node serves.
+    fn partition_on(&self, node: usize) -> Option<u8> {
+        let process = self.nodes[node].process.as_ref()?;
+        let (me, routes) = (process.broker.as_ref()?.seat.me, process.roster.routes());
+        (0..self.key.partitions).find(|&partition| routes.get(usize::from(partition)) == Some(&Some(me)))
+    }
+
+    /// A client whose id belongs to that partition.
+    fn client_of(&self, node: usize, name: &str) -> Connect {
+        let is_its = |id: &String| Some(self.key.partition_of(id)) == self.partition_on(node);
+        Connect::new((0..1000).map(|number| format!("{name}-{number}")).find(is_its).expect("it has a partition"))
+    }
+
+    fn publish_numbered(&mut self, client: usize, topic: &str, count: usize, size: usize, qos: u8) {
+        (0..count).for_each(|number| self.clients[client].publish(Publish::new(topic, numbered(number, size), qos)));
+    }
+
+    fn texts(&self, client: usize) -> Vec<&str> {
+        self.received(client).map(Publish::text).collect()
+    }
+
+    fn bytes_sent(&self, node: usize) -> u64 {
+        self.nodes[node].process.as_ref().expect("it runs").roster.exchange.traffic().bytes_sent
+    }
+
+    fn jam(&mut self, from: usize, to: usize, millis: u64) {
+        self.engine.state().jams.insert((from, to), self.now.steady + millis);
+    }
+}
+
+#[test]
+fn a_message_crosses_once_to_each_node_that_wants_it_and_to_no_other() {
+    let mut cluster = three_nodes();
+    let near = cluster.subscriber(0, Connect::new("near"), "#", 1);
+    let far = Vec::from_iter((0..4).map(|it| cluster.subscriber(1, Connect::new(format!("far-{it}")), "far", 1)));
+    let durable = cluster.subscriber(1, cluster.client_of(1, "durable").persistent(), "far", 1);
+    let publisher = cluster.connect(0, Connect::new("publisher"));
+    cluster.wait(100);
+    let before = [0, 1, 2].map(|node| cluster.bytes_sent(node));
+
+    cluster.publish_numbered(publisher, "near", 10, 10_000, 1);
+    cluster.wait(100);
+    assert_eq!(cluster.texts(near).len(), 10);
+    assert_eq!([0, 1, 2].map(|node| cluster.bytes_sent(node)), before);
+
+    cluster.publish_numbered(publisher, "far", 10, 10_000, 1);
+    cluster.wait(100);
+    assert!(far.iter().chain([&durable]).all(|&client| cluster.texts(client).len() == 10));
+    assert!((100_000..102_000).contains(&(cluster.bytes_sent(0) - before[0])));
+    assert_eq!(cluster.bytes_sent(2), before[2]);
+}
+
+#[test]
+fn a_slow_node_holds_back_only_the_publishers_that_feed_it() {
+    let mut cluster = three_nodes();
+    let slow = cluster.subscriber(1, Connect::new("slow"), "slow", 0);
+    let quick = cluster.subscriber(2, Connect::new("quick"), "quick", 1);
+    let [feeder, other] = ["feeder", "other"].map(|id| cluster.connect(0, Connect::new(id)));
+    let until = cluster.now.steady + 1000;
+    cluster.process(1).stalls.insert(Thread::Peer(2), until);
+
+    cluster.publish_numbered(feeder, "slow", 160, 64 << 10, 0);
+    cluster.wait(500);
+    cluster.publish_numbered(other, "quick", 10, 0, 1);
+    cluster.wait(50);
+
+    assert!(cluster.clients[feeder].socket.up.len() > 4 << 20, "it has taken in more than its window");
+    assert!(cluster.clients[other].session.is_idle() && cluster.texts(quick).len() == 10);
+    cluster.wait_until(|cluster| cluster.texts(slow).len() == 160);
+}
+
+#[test]
+fn traffic_that_does_not_involve_a_frozen_node_goes_on() {
+    let mut cluster = three_nodes();
+    let clean = cluster.subscriber(1, Connect::new("clean"), "news", 2);
+    let durable = cluster.subscriber(0, cluster.client_of(1, "durable").persistent(), "news", 2);
+    cluster.subscriber(2, Connect::new("frozen"), "other", 1);
+    let publisher = cluster.connect(0, cluster.client_of(0, "publisher").persistent());
+    let waiting = cluster.connect(0, Connect::new("waiting"));
+
+    cluster.process(2).is_frozen = true;
+    cluster.publish_numbered(waiting, "other", 1, 0, 1);
+    cluster.publish_numbered(publisher, "news", 3, 0, 2);
+    cluster.wait(100);
+
+    assert_eq!([cluster.texts(clean), cluster.texts(durable)], [["0", "1", "2"]; 2]);
+    assert!(cluster.clients[publisher].session.is_idle() && !cluster.clients[waiting].session.is_idle());
+    assert!(cluster.wait_until(|cluster| cluster.clients[waiting].session.is_idle()) < LEASE + 2000);
+}
+
+#[test]
+fn the_wills_of_a_killed_node_go_out_once_unless_their_clients_return() {
+    let mut cluster = three_nodes();
+    let watcher = cluster.subscriber(0, Connect::new("watcher"), "wills", 2);
+    let mut returning = Vec::new();
+    for (home, is_durable) in [(1, false), (1, true), (2, false), (2, true)] {
+        for fate in ["gone", "back"] {
+            let connect = cluster.client_of(home, &format!("{fate}-{home}-{is_durable}"));
+            let connect = if is_durable { connect.persistent() } else { connect };
+            cluster.connect(2, connect.clone().with_will(Publish::new("wills", fate, 2), 0));
+            returning.extend((fate == "back").then_some(connect));
+        }
+    }
+
+    cluster.kill(2, 0.0);
+    let returned = Vec::from_iter(returning.into_iter().map(|connect| cluster.send_connect(0, connect, None)));
+
+    assert!(cluster.wait_until(|cluster| returned.iter().all(|&it| cluster.clients[it].connected)) < 5000);
+    cluster.wait(WILL_GRACE + 5000);
+    assert_eq!(cluster.texts(watcher), ["gone"; 4]);
+}
+
+#[test]
+fn a_holder_that_was_passed_over_gives_way_although_the_host_has_died() {
+    let mut cluster = three_nodes();
+    let connect = cluster.client_of(0, "device");
+    let old = cluster.connect(1, connect.clone());
+
+    cluster.jam(0, 1, 60_000);
+    let new = cluster.connect(2, connect);
+    cluster.kill(0, 0.0);
+
+    cluster.wait_until(|cluster| cluster.clients[old].is_gone());
+    assert_eq!(cluster.clients[old].events, [Event::Closed(Some(SESSION_TAKEN_OVER))]);
+    cluster.wait(1000);
+    assert!(!cluster.clients[new].is_gone());
+}
+
+#[test]
+fn a_publisher_keeps_its_order_while_its_partition_moves() {
+    let mut cluster = three_nodes();
+    let subscriber = cluster.subscriber(1, Connect::new("subscriber"), "news", 2);
+    let connect = cluster.client_of(0, "publisher").persistent();
+    let old = cluster.connect(0, connect.clone());
+
+    cluster.jam(1, 0, 3000);
+    for (text, qos) in [("first", 1), ("second", 2), ("third", 1)] {
+        cluster.clients[old].publish(Publish::new("news", text, qos));
+    }
+    cluster.settle();
+    cluster.process(0).set_draining(true);
+    cluster.wait(5000);
+    let new = cluster.send_connect(2, connect, Some(old));
+    cluster.wait_until(|cluster| cluster.clients[new].connected && cluster.clients[new].session.is_idle());
+    cluster.wait(100);
+
+    let mut texts = cluster.texts(subscriber);
+    texts.retain(|text| *text != "first");
+    assert_eq!(texts, ["second", "third"]);
+}

@@ -9,14 +9,16 @@ use crate::time::Millis;
 /// A client waits so long for its CONNACK, and so long after a connection that has failed.
 const CONNECT_PATIENCE: Millis = 3000;
 const BACKOFF: Millis = 200;
-pub(super) const WILLS: &str = "all/wills";
+const WILLS: &str = "all/wills";
+/// The durable subscriber that is there from the start, and so hears all wills.
+pub(super) const WITNESS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Publisher,
     Subscriber,
     Member,
-    /// It only has a will.
+    /// It only has a will, and is durable at some times and clean at others.
     Device,
 }
 
@@ -48,7 +50,7 @@ pub(super) struct Will {
 
 impl Actor {
     pub fn new(role: Role, index: usize, is_durable: bool) -> Self {
-        let id = format!("{}{role:?}{index}", if is_durable { "Durable" } else { "Clean" });
+        let id = format!("{role:?}{index}");
         let inbox = Inbox { name: id.clone(), ..Inbox::default() };
         Self { role, id, is_durable, connections: Vec::new(), inbox, away_until: 0, has_session: false, dialled_at: 0 }
     }
@@ -107,7 +109,9 @@ impl Run {
     fn dial(&mut self, index: usize) {
         self.note_end(index);
         let (node, window) = (self.pick(0..self.cluster.nodes.len()), [None, Some(2)][self.pick(0..2)]);
+        let changes_kind = self.actors[index].role == Role::Device && self.chance(0.3);
         let actor = &mut self.actors[index];
+        actor.is_durable ^= changes_kind;
         let mut connect = Connect { receive_maximum: window, ..Connect::new(&actor.id) };
         if actor.is_durable {
             connect = connect.persistent();
@@ -124,7 +128,9 @@ impl Run {
         let connection = self.cluster.send_connect(node, connect, actor.connection());
         actor.connections.push((connection, node));
         actor.dialled_at = self.cluster.now.steady;
-        note!(self, "{} dials node {node} as #{connection}", actor.id);
+        let (kind, partition) =
+            (if actor.is_durable { "durable" } else { "clean" }, self.cluster.key.partition_of(&actor.id));
+        note!(self, "{} dials node {node} as #{connection}, {kind} in partition {partition}", actor.id);
     }
 
     /// A clean client's subscription ends with its connection.
@@ -174,7 +180,7 @@ impl Run {
                     self.model.sent[number_of(&publish)].acknowledged_at.get_or_insert(moment);
                 }
                 Event::Message(will) if will.topic == WILLS => {
-                    self.wills[number_of(&will)].heard += usize::from(index == 3)
+                    self.wills[number_of(&will)].heard += usize::from(index == WITNESS)
                 }
                 Event::Message(publish) if actor.role == Role::Member => self.group.got.push(number_of(&publish)),
                 Event::Message(publish) => actor.inbox.got.push(number_of(&publish)),
@@ -188,7 +194,8 @@ impl Run {
         let (actor, now) = (&mut self.actors[index], self.cluster.now.steady);
         assert!(is_present || !actor.has_session, "{} has lost its session", actor.id);
         assert!(!is_present || actor.is_durable, "{} has found a session", actor.id);
-        actor.has_session = actor.is_durable;
+        // A device's earlier CONNECT with Clean Start may come at any time.
+        actor.has_session = actor.is_durable && actor.role != Role::Device;
         if let Some(filter) = actor.filter().filter(|_| actor.inbox.since.is_none()) {
             self.cluster.clients[connection].subscribe(filter, 2 | NO_REPLAY, 0);
         }

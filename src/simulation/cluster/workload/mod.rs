@@ -7,7 +7,7 @@ mod rest;
 use rand::RngExt;
 use rand::distr::uniform::{SampleRange, SampleUniform};
 
-use self::clients::{Actor, Role, Will};
+use self::clients::{Actor, Role, WITNESS, Will};
 use self::faults::Remedy;
 use super::model::{Inbox, Model};
 use super::world::Cluster;
@@ -44,7 +44,8 @@ struct Run {
 
 /// Returns the time at its end, and all that the subscribers got.
 pub(super) fn run(seed: u64, verbose: bool) -> (Millis, Vec<Vec<usize>>) {
-    let log = || tracing_subscriber::fmt().with_test_writer().without_time().with_target(false).finish();
+    let log =
+        || tracing_subscriber::fmt().with_test_writer().without_time().with_target(false).with_ansi(false).finish();
     let _log = verbose.then(|| tracing::subscriber::set_default(log()));
     let mut run = Run::new(seed, verbose);
     for _ in 0..run.pick(1..=3) {
@@ -94,9 +95,8 @@ impl Run {
             }
         }
         run.cluster.wait_until(|cluster| cluster.is_whole());
-        // The first subscriber hears all wills. The others come when they will.
-        while run.actors[3].inbox.since.is_none() {
-            run.tend(3);
+        while run.actors[WITNESS].inbox.since.is_none() {
+            run.tend(WITNESS);
             run.pass(10);
         }
         run
