@@ -146,6 +146,10 @@ impl Gateway {
         &mut self.mesh
     }
 
+    pub(crate) fn shared_partition(&self) -> u8 {
+        self.key.shared_partition()
+    }
+
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
         self.events.pop_front()
     }

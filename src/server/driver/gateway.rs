@@ -83,9 +83,13 @@ impl<W: Wake> GatewayDriver<W> {
         }
     }
 
-    /// Whether other partitions than the shared one may be opened.
-    pub fn is_prepared(&self) -> bool {
-        self.is_prepared
+    /// A bit for each partition that may be opened. One that a stop has released is still this node's in the view.
+    pub fn openable(&self) -> u64 {
+        match self.stop_by {
+            Some(_) => 0,
+            None if self.is_prepared => u64::MAX,
+            None => 1 << self.gateway.shared_partition(),
+        }
     }
 
     /// `wakers` are those of the gateway and of the partition's store. A pass has to follow.
@@ -192,7 +196,7 @@ impl<W: Wake> GatewayDriver<W> {
     }
 
     fn run(&mut self, command: StoreCommand, now: Millis) {
-        let shared = self.gateway.mesh().topology().cluster.map(|key| key.shared_partition());
+        let shared = Some(self.gateway.shared_partition());
         match command {
             StoreCommand::Ping(reply) => self.gather(None, StoreCommand::Ping, |_, _| reply.send(())),
             StoreCommand::FlushHistory(reply) => self.gather(None, StoreCommand::FlushHistory, |_, _| reply.send(())),

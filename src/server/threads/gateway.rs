@@ -1,6 +1,6 @@
 //! The gateway's thread, and the stores of its partitions on the threads that the cluster has for those.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::task::{Wake, Waker};
@@ -39,8 +39,8 @@ pub(super) struct Partitions {
     seat: Seat,
     arrivals: mpsc::Sender<Arrival>,
     gateway: Unparker,
-    is_prepared: AtomicBool,
-    has_stopped: AtomicBool,
+    /// As [`GatewayDriver::openable`].
+    openable: AtomicU64,
 }
 
 impl Partitions {
@@ -52,8 +52,7 @@ impl Partitions {
         parker: Parker,
     ) -> (Arc<Self>, impl FnOnce() + Send) {
         let ((arrivals, arrived), gateway) = (mpsc::channel(), parker.unparker().clone());
-        let partitions =
-            Arc::new(Self { hub, seat, arrivals, gateway, is_prepared: false.into(), has_stopped: false.into() });
+        let partitions = Arc::new(Self { hub, seat, arrivals, gateway, openable: 0.into() });
         (partitions.clone(), move || partitions.run_gateway(driver, &arrived, &parker))
     }
 
@@ -64,20 +63,19 @@ impl Partitions {
                 reply.send(driver.host(arrived, [self.gateway.clone(), store].map(PeerWaker::Store), &clock));
             }
             let Next::Wait(wait) = driver.pass(&self.hub.channels, &mut clock) else { break };
-            self.is_prepared.store(driver.is_prepared(), SeqCst);
+            self.openable.store(driver.openable(), SeqCst);
             if !wait.is_zero() {
                 parker.park_timeout(wait);
             }
         }
-        self.has_stopped.store(true, SeqCst);
+        self.openable.store(0, SeqCst);
         driver.abandon();
     }
 }
 
 impl Host for Partitions {
     fn can_open(&self, partition: u8) -> bool {
-        !self.has_stopped.load(SeqCst)
-            && (partition == self.seat.key.shared_partition() || self.is_prepared.load(SeqCst))
+        self.openable.load(SeqCst) >> partition & 1 == 1
     }
 
     fn run(&self, partition: u8, promotion: Promotion, begin: &dyn Fn(Box<dyn OwnStore>)) -> Result<(), StoreError> {

@@ -100,7 +100,7 @@ impl Broker {
     }
 
     pub fn can_open(&self, partition: u8) -> bool {
-        self.gateway.as_ref().is_some_and(|it| partition == self.seat.key.shared_partition() || it.is_prepared())
+        self.gateway.as_ref().is_some_and(|it| it.openable() >> partition & 1 == 1)
     }
 
     /// `alarm` is that of the partition's thread.
