@@ -14,6 +14,7 @@ pub(super) struct Sent {
     pub topic: String,
     pub qos: u8,
     pub retain: bool,
+    pub was_resent: bool,
     pub at: Moment,
     pub acknowledged_at: Option<Moment>,
 }
@@ -100,6 +101,8 @@ impl Model {
             let Some(&value) = values.get(&later.topic) else { panic!("{number} is not retained: {later:?}") };
             let kept = &self.sent[value];
             let is_stale = match kept.acknowledged_at {
+                // Of the two that a publisher sends again, only the one at QoS 2 is known for a repeat.
+                _ if kept.was_resent && (kept.qos, later.qos) == (1, 2) && kept.publisher == later.publisher => false,
                 Some(at) => at < later.at || (kept.publisher == later.publisher && value < number),
                 None => kept.connection == later.connection && value < number,
             };

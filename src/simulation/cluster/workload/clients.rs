@@ -156,7 +156,17 @@ impl Run {
             note!(self, "{} #{connection} publishes {publish:?}", self.actors[publisher].id);
             self.cluster.clients[connection].publish(publish);
             let (is_from_durable, at) = (self.actors[publisher].is_durable, self.model.moment());
-            let sent = Sent { publisher, connection, is_from_durable, topic, qos, retain, at, acknowledged_at: None };
+            let sent = Sent {
+                publisher,
+                connection,
+                is_from_durable,
+                topic,
+                qos,
+                retain,
+                was_resent: false,
+                at,
+                acknowledged_at: None,
+            };
             self.model.sent.push(sent);
         }
     }
@@ -184,6 +194,7 @@ impl Run {
                 }
                 Event::Message(publish) if actor.role == Role::Member => self.group.got.push(number_of(&publish)),
                 Event::Message(publish) => actor.inbox.got.push(number_of(&publish)),
+                Event::Resent(publish) => self.model.sent[number_of(&publish)].was_resent = true,
                 Event::Closed(_) => self.note_end(index),
                 _ => {}
             }
