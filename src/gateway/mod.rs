@@ -79,7 +79,7 @@ pub(crate) struct Gateway {
     realms: Arc<Realms>,
     counters: Arc<SharedCounters>,
     events: VecDeque<Event>,
-    /// For terms and questions.
+    /// For terms, questions and grants.
     last_serial: u64,
 
     mesh: Mesh<StoreMessage>,
@@ -144,6 +144,10 @@ impl Gateway {
 
     pub(crate) fn mesh(&mut self) -> &mut Mesh<StoreMessage> {
         &mut self.mesh
+    }
+
+    pub(crate) fn shared_partition(&self) -> u8 {
+        self.key.shared_partition()
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {

@@ -49,6 +49,8 @@ pub(crate) struct Claim {
     pub client_id: Box<str>,
     pub owner: Option<Box<str>>,
     pub address: SocketAddr,
+    /// So only the host of its partition can serve it.
+    pub may_be_durable: bool,
 }
 
 /// To a shard.
@@ -70,6 +72,8 @@ pub(crate) enum NodeReply {
         question: u64,
         is_forced: bool,
     },
+    /// It has connected to another node already.
+    Supersede(ClientKey),
     /// This node serves the sessions of that partition from now on.
     Load(u8, Arc<Recovered>),
     Unload(u8),

@@ -232,6 +232,7 @@ impl Gateway {
         hosted.register = Default::default();
         self.peers.send_to_all(Item::Gone(partition), self.now.steady);
         (0..shards).for_each(|shard| self.tell_shard(PeerId(shard), NodeReply::Unload(partition)));
+        self.withdraw_durable_claims(partition);
         self.note_unloaded(partition);
     }
 
@@ -242,6 +243,7 @@ impl Gateway {
             Phase::Unloading(_) => {
                 (hosted.phase, hosted.is_urgent) = (Phase::Closing, true);
                 hosted.after_commit(Committed::Closed);
+                self.cancel_receipts(partition);
             }
             _ => {}
         }

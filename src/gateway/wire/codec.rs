@@ -150,6 +150,17 @@ impl<T: Wire> Wire for Box<T> {
     }
 }
 
+impl<A: Wire, B: Wire> Wire for (A, B) {
+    fn put(&self, out: &mut Writer<'_>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(input: &mut Reader<'_>) -> Option<Self> {
+        Some((A::take(input)?, B::take(input)?))
+    }
+}
+
 impl<A: Wire, B: Wire, C: Wire> Wire for (A, B, C) {
     fn put(&self, out: &mut Writer<'_>) {
         self.0.put(out);
@@ -276,7 +287,7 @@ wire_struct!(Lease { group, position });
 wire_struct!(MemberCount { connected, persistent, total });
 wire_struct!(MemberTerms { permissions, receive_maximum, rank });
 wire_struct!(Announcement { realm, pattern, change });
-wire_struct!(Claim { client, realm, client_id, owner, address });
+wire_struct!(Claim { client, realm, client_id, owner, address, may_be_durable });
 wire_struct!(Will { id, realm, client_id, owner, message, delay });
 wire_enum!(Settlement { 0 => Done, 1 => Returned, });
 wire_enum!(Change {

@@ -1,5 +1,7 @@
 //! A shard as part of a cluster's node: claims on client ids, and the partitions that come and go.
 
+use std::net::Ipv4Addr;
+
 use super::Shard;
 use crate::auth::Identity;
 use crate::mesh::node::{Claim, NodeReply, NodeRequest};
@@ -43,6 +45,11 @@ impl Shard {
                 let is_granted = self.displace(&claim, is_forced);
                 self.cx.ask_gateway(NodeRequest::Displaced { client: claim.client, question, is_granted });
             }
+            NodeReply::Supersede(client) => {
+                if let Some(id) = self.sessions.find_by_key(client) {
+                    self.end_session(id, DisconnectReason::TakenOver((Ipv4Addr::UNSPECIFIED, 0).into()));
+                }
+            }
             NodeReply::Load(partition, recovered) => self.load(partition, &recovered),
             NodeReply::Unload(partition) => self.unload(partition),
             NodeReply::Wills(wills) => {
@@ -65,6 +72,7 @@ impl Shard {
             client_id: login.request.client_id.clone(),
             owner: login.identity.stored_owner().map(Box::from),
             address: self.connections[slot].address(),
+            may_be_durable: login.request.may_be_durable,
         };
         *self.node().claims.entry(login.key).or_default() += 1;
         self.cx.ask_gateway(NodeRequest::Claim(self.connections[slot].id.0, claim));
