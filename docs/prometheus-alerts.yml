@@ -92,3 +92,35 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has refused clients for an hour"
           description: "Stop it, or run `rusquitto ctl drain --cancel`."
+
+      - alert: RusquittoNodeCutOff
+        expr: rusquitto_cluster_ready == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not serve in its cluster"
+          description: "Its /readyz says why. A majority of the NATS servers has to be up."
+
+      - alert: RusquittoPartitionUnserved
+        expr: rusquitto_cluster_partitions_unserved > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} sees partitions that no node serves"
+          description: "Their clients wait. `rusquitto ctl nodes --json` names the owners; see their logs."
+
+      - alert: RusquittoNodeMissing
+        expr: rusquitto_cluster_members < max_over_time(rusquitto_cluster_members[1h])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sees fewer nodes than within the last hour"
+          description: "`rusquitto ctl nodes` lists those that have left or been evicted."
+
+      - alert: RusquittoNodesDiffer
+        expr: rusquitto_cluster_differing_nodes > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some nodes have other settings than {{ $labels.instance }}"
+          description: "`rusquitto ctl nodes` says which. Give all the same, and reload."

@@ -1,6 +1,6 @@
 //! Fills the store of a broker that is not running, from a mosquitto.db or a backup.
 
-use std::fs::{DirBuilder, File};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -45,7 +45,6 @@ fn import_into_cluster(file: &Path, settings: &Settings, now: Time) -> Result<Im
     let make_folder = DirBuilder::new().recursive(true).mode(0o700).create(&persistence.dir);
     let scratch = make_folder.and_then(|()| tempfile::tempdir_in(&persistence.dir)).map_err(unusable)?;
     let imported = store::import_into(scratch.path(), file, settings, now)?;
-    let backup = File::open(scratch.path().join(store::CHECKPOINT)).map_err(unusable)?;
-    importer.import(backup, &scratch.path().join("log"), now)?;
+    importer.import(scratch.path(), now)?;
     Ok(Imported { dir: PathBuf::new(), cluster: Some(cluster.name.clone()), ..imported })
 }

@@ -11,7 +11,6 @@ use signal_hook::iterator::Signals;
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
-use crate::admin;
 use crate::config::{ConfigError, Limits, Source};
 use crate::runtime::{self, MemoryCap, TokioThread};
 use crate::server::{
@@ -19,6 +18,7 @@ use crate::server::{
     first_port, joined, logging, prepare, systemd, warnings,
 };
 use crate::shard::Settings;
+use crate::{admin, cluster};
 
 /// How often to check for new warnings, such as of a certificate's expiry, and for the end of a burst.
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -80,6 +80,7 @@ fn run(options: ServeOptions) -> Result<(), Cause> {
     let (started, level) = (settings.config.startup.clone(), settings.config.logging.level);
     if check {
         runtime::plan(started.runtime.cores, started.runtime.placement)?;
+        started.cluster.is_on().then(|| cluster::check_files(&started.cluster)).transpose()?;
         let _logs = logging::start_without_files(&started.logging, level)?;
         for warning in warnings(&settings, file.as_deref()) {
             warn!("{warning}");

@@ -52,6 +52,10 @@ pub(crate) enum JoinError {
     Full,
     #[error("the cluster was made with {0} partitions, and keeps them\n  set cluster.partitions = {0}")]
     Partitions(u8),
+    #[error(
+        "an import into the cluster is under way, or was cut short\n  wait for it, or run `rusquitto import` again"
+    )]
+    Importing,
 }
 
 pub(crate) struct Membership<R> {
@@ -249,6 +253,9 @@ impl<R: Registry> Watch<'_, R> {
         }
         if self.revision > 0 && self.view.key.partitions != self.candidate.key.partitions {
             return Err(JoinError::Partitions(self.view.key.partitions));
+        }
+        if self.view.importer.is_some() {
+            return Err(JoinError::Importing);
         }
         let is_due = !self.has_joined || self.next_look <= self.registry.now();
         self.next_look = if is_due { self.registry.now() + ROUND_INTERVAL } else { self.next_look };

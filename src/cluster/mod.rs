@@ -47,6 +47,6 @@ pub(crate) use log::Promotion;
 pub(crate) use log::{Follower, compact};
 #[cfg(test)]
 pub(crate) use membership::{Candidate, Membership};
-pub(crate) use node::{ClusterError, Host, Importer, Node, OwnStore};
+pub(crate) use node::{ClusterError, Host, Importer, Node, OwnStore, back_up, check_files};
 pub(crate) use records::Incarnation;
 pub(crate) use roster::{NodeFacts, NodeRole, Roster};

@@ -44,6 +44,9 @@ pub(crate) struct View {
     pub partitions: Vec<Placement>,
     /// Those that have not come back under their name, the oldest first.
     pub departed: Vec<Departure>,
+    /// An import has begun to fill the partitions, and has not filled them all. No node may serve them.
+    #[serde(default)]
+    pub importer: Option<Incarnation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -39,6 +39,7 @@ use std::task::Waker;
 
 pub(crate) use self::host::{Arrived, Start};
 use self::nodes::Learning;
+pub(crate) use self::wire::lease_in_row;
 use self::wire::{Item, Place};
 use crate::cluster::{Exchange, Incarnation};
 use crate::config::Config;

@@ -46,7 +46,7 @@ pub(crate) use answer::Investigation;
 pub(crate) use joint::{Joint, encode_item};
 pub(crate) use lookup::{Found, Lookup};
 pub(crate) use question::{Question, Scope};
-pub(crate) use recorder::{Recorder, Seat, Threads};
+pub(crate) use recorder::{Recorder, Threads};
 #[cfg(test)]
 pub(crate) use replay::Replays;
 pub(crate) use topics::Topics;

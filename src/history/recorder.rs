@@ -1,11 +1,10 @@
 //! The history of a running broker: what its two threads do, and the questions that it answers.
 
-use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -24,27 +23,18 @@ use super::values::{self, Values};
 use super::writer::{HistoryError, HistoryStats, Writer};
 use crate::config::{Config, History};
 use crate::message::Mark;
-use crate::observe::{Lanes, Offered, Past, Tap};
-use crate::realm::{Realm, Realms};
+use crate::observe::{Lanes, Offered, Tap};
+use crate::realm::Realms;
 use crate::time::Time;
 
 /// How often the writer looks at the disk and at the age of its files, and the reader for deleted realms.
 const WRITER_INTERVAL: Duration = Duration::from_millis(250);
 const ERASE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A broker's place in a cluster. The default is a lone broker's.
-#[derive(Default)]
-pub(crate) struct Seat {
-    pub lanes: Lanes,
-    /// It does not know which realms have been made over HTTP, and so erases the past of none.
-    pub lacks_realms: bool,
-}
-
 pub(crate) struct Recorder {
     pub tap: Arc<Tap>,
     dir: PathBuf,
     realms: Arc<Realms>,
-    lacks_realms: bool,
     /// With the highest mark that it has been given. It is held while the disk is written, so no peer takes it.
     writer: Mutex<(Writer, u64)>,
     /// Copies, for the threads that must not wait for the disk.
@@ -58,20 +48,25 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Recorder {
-    /// The stored realms have to be restored first: the past of any other that was made over HTTP is erased.
-    pub(crate) fn open(config: &Config, realms: Arc<Realms>, seat: Seat, now: Time) -> Result<Arc<Self>, HistoryError> {
+    /// Once `realms` is complete, the past of any other realm that was made over HTTP is erased.
+    pub(crate) fn open(
+        config: &Config,
+        realms: Arc<Realms>,
+        lanes: Lanes,
+        now: Time,
+    ) -> Result<Arc<Self>, HistoryError> {
         let (dir, store) = (&config.startup.history.dir, &config.startup.persistence);
-        let mut writer = Writer::open(dir, config.history.clone(), store.enabled.then_some(&store.dir), &realms)?;
+        let mut writer = Writer::open(dir, config.history.clone(), store.enabled.then_some(&store.dir))?;
         let last_mark = writer.begin(now.wall);
         info!(dir = %dir.display(), bytes = writer.stats.bytes, "opened the history");
         // A machine without a clock of its own may start in the past.
         let [wall, steady] = [now.wall, now.steady].map(|millis| millis * 1000 * Mark::TICKS_PER_MICROSECOND);
         let last_tick = Mark::from_number(last_mark).map_or(0, Mark::tick);
-        let (Seat { lanes, lacks_realms }, first_tick) = (seat, wall.max(last_tick).saturating_sub(steady));
+        let first_tick = wall.max(last_tick).saturating_sub(steady);
         let tap = Arc::new(Tap::new(first_tick, last_tick.max(first_tick), lanes));
         let (stats, new_settings, is_stopping) = (Mutex::new(writer.stats.clone()), Mutex::default(), false.into());
         let writer = Mutex::new((writer, last_mark));
-        Ok(Arc::new(Self { tap, dir: dir.clone(), realms, lacks_realms, writer, stats, new_settings, is_stopping }))
+        Ok(Arc::new(Self { tap, dir: dir.clone(), realms, writer, stats, new_settings, is_stopping }))
     }
 
     pub(crate) fn change_settings(&self, settings: &History) {
@@ -135,19 +130,14 @@ impl Recorder {
 
     /// Says whether any replay had asked for more.
     pub(crate) fn serve(&self, replays: &mut Replays, now: u64) -> bool {
-        let owner = |past: &Past| match past.wanted.managed_id {
-            Some(id) if self.lacks_realms => Some(Owner::Managed(id)),
-            _ => Owner::of(&past.realm, &self.realms),
-        };
-        replays.serve(&self.tap, |past| (self.archive(now), owner(past), now))
+        replays.serve(&self.tap, |past| (self.archive(now), Owner::of(&past.realm, &self.realms), now))
     }
 
     pub(crate) fn erase_deleted_realms(&self) {
-        if self.lacks_realms {
+        if !self.realms.is_complete() {
             return;
         }
-        let is_gone = |_: &u64, realm: &mut Weak<Realm>| realm.upgrade().is_none_or(|it| it.is_ended());
-        let deleted: HashSet<_> = lock(&self.writer).0.managed.extract_if(is_gone).map(|(id, _)| id).collect();
+        let deleted = lock(&self.writer).0.take_deleted(&self.realms);
         if !deleted.is_empty() {
             match erase(&self.dir, &deleted) {
                 Ok(()) => info!(realms = deleted.len(), "erased the history of deleted realms"),

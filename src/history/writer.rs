@@ -1,6 +1,6 @@
 //! Appends blocks, and keeps the folder within its age, its size and its share of the disk.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
@@ -61,8 +61,9 @@ pub(super) struct Writer {
     packer: Vec<u8>,
     /// It goes ahead of the next blocks that can be written.
     pub gap: Option<Event>,
-    /// The realms made over HTTP that may have blocks. Each has a marker in the folder.
-    pub managed: HashMap<u64, Weak<Realm>>,
+    /// The realms made over HTTP that may have blocks. Each has a marker in the folder, and is `None` until the
+    /// directory has been asked what that stands for.
+    managed: HashMap<u64, Option<Weak<Realm>>>,
     pub stats: HistoryStats,
 }
 
@@ -79,7 +80,7 @@ fn create(path: &Path) -> io::Result<File> {
 }
 
 impl Writer {
-    pub fn open(dir: &Path, settings: History, store: Option<&Path>, realms: &Realms) -> Result<Self, HistoryError> {
+    pub fn open(dir: &Path, settings: History, store: Option<&Path>) -> Result<Self, HistoryError> {
         let unusable = |cause| HistoryError::Unusable { dir: dir.into(), cause };
         make_folder(dir).map_err(unusable)?;
         rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).map_err(|errno| unusable(errno.into()))?;
@@ -89,11 +90,9 @@ impl Writer {
             TryLockError::Error(cause) => unusable(cause),
         })?;
         let files = VecDeque::from(files::list(dir).map_err(unusable)?);
-        let alive: HashMap<_, _> =
-            realms.list(None, usize::MAX).into_iter().map(|(realm, _)| (realm.id.0, realm)).collect();
         let marked = |entry: fs::DirEntry| {
             let id = u64::from_str_radix(entry.file_name().to_str()?.strip_suffix(".realm")?, 16).ok()?;
-            Some((id, alive.get(&id).map(Arc::downgrade).unwrap_or_default()))
+            Some((id, None))
         };
         let device = |path: &Path| fs::metadata(path).ok().map(|it| it.dev());
         Ok(Self {
@@ -111,6 +110,17 @@ impl Writer {
             stats: HistoryStats { bytes: files.iter().map(|file| file.bytes).sum(), ..HistoryStats::default() },
             files,
         })
+    }
+
+    /// Forgets the realms with blocks that have ended, and returns their ids. `realms` has to be complete.
+    pub fn take_deleted(&mut self, realms: &Realms) -> HashSet<u64> {
+        if self.managed.values().any(Option::is_none) {
+            for (realm, _) in realms.list(None, usize::MAX) {
+                self.managed.entry(realm.id.0).and_modify(|known| *known = Some(Arc::downgrade(&realm)));
+            }
+        }
+        let is_alive = |realm: &Weak<Realm>| realm.upgrade().is_some_and(|realm| !realm.is_ended());
+        self.managed.extract_if(|_, realm| !realm.as_ref().is_some_and(is_alive)).map(|(id, _)| id).collect()
     }
 
     fn max_age(&self) -> u64 {
@@ -185,7 +195,7 @@ impl Writer {
             if let Err(error) = create(&marker_of(&self.dir, id)) {
                 return self.fail(batch.times, batch.messages, &error);
             }
-            self.managed.insert(id, Arc::downgrade(&batch.realm));
+            self.managed.insert(id, Some(Arc::downgrade(&batch.realm)));
         }
         let (blocks, times, messages) = &mut self.pending;
         Header::write(owner, [batch.times, batch.marks, batch.delivered], batch.sections(), &mut self.packer, blocks);

@@ -33,10 +33,9 @@ pub(crate) struct Observer {
     sees_packets: bool,
     logs_packets: bool,
     now: Time,
+    /// In the marks that it makes. A store makes none, so those of a node's partitions can all have the same.
     shard: u8,
     last_tick: u64,
-    /// That of the clients' keys.
-    hasher: RandomState,
     recording: Option<Recording>,
     watches: Vec<Watch>,
     windows: Vec<Window>,
@@ -112,9 +111,9 @@ impl Observer {
             Recording { tap, hasher, current: None, others, other_bytes: 0, due: NEVER, gap: None }
         });
         let (is_on, sees_packets, logs_packets, now, watches, windows) = Default::default();
-        let (shard, hasher) = (peer as u8, hasher.clone());
+        let shard = peer as u8;
         let mut observer =
-            Self { is_on, sees_packets, logs_packets, now, shard, last_tick, hasher, recording, watches, windows };
+            Self { is_on, sees_packets, logs_packets, now, shard, last_tick, recording, watches, windows };
         observer.reconsider();
         observer
     }
@@ -138,7 +137,7 @@ impl Observer {
 
     pub(crate) fn set_watching(&mut self, watcher: Arc<Watcher>, is_watching: bool) {
         self.watches.retain(|it| !Arc::ptr_eq(&it.watcher, &watcher));
-        self.watches.extend(is_watching.then(|| Watch::new(watcher, self.hasher.clone())));
+        self.watches.extend(is_watching.then(|| Watch::new(watcher)));
         self.reconsider();
     }
 

@@ -46,8 +46,6 @@ pub(crate) struct Wanted {
     pub since: u64,
     /// The subscriber's client id, if it has asked for No Local.
     pub not_from: Option<Box<str>>,
-    /// The id of a realm that was made over HTTP, for a node that has no directory of those.
-    pub managed_id: Option<u64>,
 }
 
 /// Where this node's own part of a past ends.

@@ -113,7 +113,7 @@ impl Tap {
         (since, not_from): (u64, Option<&str>),
         shards: usize,
     ) -> Option<Arc<Past>> {
-        let wanted = Wanted { pattern: pattern.into(), since, not_from: not_from.map(Box::from), managed_id: None };
+        let wanted = Wanted { pattern: pattern.into(), since, not_from: not_from.map(Box::from) };
         let cuts = Cuts::awaited(shards, self.lanes.clone());
         if self.lanes.node().is_none() {
             return self.begin_reading(realm, wanted, cuts, (&self.replays, MAX_REPLAYS));

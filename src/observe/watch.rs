@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ahash::RandomState;
 use crossbeam_queue::ArrayQueue;
 use serde::Serialize;
 
@@ -15,7 +14,7 @@ use super::payload::Payload;
 use super::record::{Arrival, Fate, Step, Who};
 use crate::message::{ClientKey, Content, DropReason, Lost, Mark};
 use crate::packet::{Packet, ReasonCode};
-use crate::realm::{Realm, RealmId};
+use crate::realm::{ClusterKey, Realm, RealmId};
 use crate::topic::{Filter, covers, matches};
 
 const MAX_LINES: usize = 2048;
@@ -32,8 +31,8 @@ pub(crate) struct Interest {
     pub client_id: Option<String>,
     pub pattern: Option<String>,
     pub payloads: bool,
-    /// The client's messages may have entered on another node, so their marks are not among those that are followed.
-    pub is_in_cluster: bool,
+    /// In a cluster the client's messages may have entered on another node, so their marks are not among those that are followed.
+    pub cluster: Option<ClusterKey>,
 }
 
 #[derive(Serialize)]
@@ -136,25 +135,24 @@ impl Watcher {
 /// One peer's part in a trace.
 pub(super) struct Watch {
     pub watcher: Arc<Watcher>,
-    /// That of the clients' keys, and the traced client's key in the realm that was last seen.
-    hasher: RandomState,
+    /// The traced client's key in the realm that was last seen.
     client_key: Option<(RealmId, ClientKey)>,
     skipped: u64,
     unacknowledged: HashMap<(ClientKey, u16), (Option<Mark>, Box<str>)>,
 }
 
 impl Watch {
-    pub fn new(watcher: Arc<Watcher>, hasher: RandomState) -> Self {
-        Self { watcher, hasher, client_key: None, skipped: 0, unacknowledged: HashMap::new() }
+    pub fn new(watcher: Arc<Watcher>) -> Self {
+        Self { watcher, client_key: None, skipped: 0, unacknowledged: HashMap::new() }
     }
 
     /// Whether the traced client has published it, on any node of a cluster.
     fn is_from_client(&mut self, realm: &Realm, content: &Content<'_>) -> bool {
-        let Interest { client_id: Some(client_id), pattern, is_in_cluster: true, .. } = &self.watcher.interest else {
+        let Interest { client_id: Some(client_id), pattern, cluster: Some(key), .. } = &self.watcher.interest else {
             return false;
         };
         self.client_key.take_if(|(known, _)| *known != realm.id);
-        let new = || (realm.id, ClientKey::new(&self.hasher, realm.id, client_id));
+        let new = || (realm.id, ClientKey::in_cluster(key, realm.id, client_id));
         content.publisher == self.client_key.get_or_insert_with(new).1
             && self.watcher.is_about(Some(realm), client_id)
             && pattern.as_deref().is_none_or(|pattern| matches(pattern, content.topic))
@@ -307,12 +305,11 @@ mod tests {
 
     #[test]
     fn a_clients_message_that_entered_on_another_node_is_followed_here() {
-        let (realm, hasher) = (Realms::new().default_realm(), RandomState::new());
-        let key = |id| ClientKey::new(&hasher, realm.id, id);
+        let (realm, cluster) = (Realms::new().default_realm(), ClusterKey { secret: [1, 2], partitions: 12 });
+        let key = |id| ClientKey::in_cluster(&cluster, realm.id, id);
         let (client_id, pattern) = (Some("plug".into()), Some("home/#".into()));
-        let watcher = Watcher::new(Interest { client_id, pattern, is_in_cluster: true, ..Interest::default() });
-        let (mut watch, to) =
-            (Watch::new(watcher.clone(), hasher.clone()), Who { realm: &realm, key: key("a"), name: "a" });
+        let watcher = Watcher::new(Interest { client_id, pattern, cluster: Some(cluster), ..Interest::default() });
+        let (mut watch, to) = (Watch::new(watcher.clone()), Who { realm: &realm, key: key("a"), name: "a" });
 
         for (from, topic) in [("plug", "home/door"), ("other", "home/lamp"), ("plug", "work/door")] {
             let content = Content { publisher: key(from), ..Content::plain(realm.id, topic, b"") };

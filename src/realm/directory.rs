@@ -92,7 +92,12 @@ impl Realms {
 
     /// A node's copy of its cluster's directory.
     pub(crate) fn of_cluster(key: ClusterKey) -> Self {
-        let realms = Self { cluster: Some(key), ..Self::new() };
+        Self { cluster: Some(key), ..Self::incomplete() }
+    }
+
+    /// That of a node which is no member of its cluster, and so is never told of the managed realms.
+    pub(crate) fn incomplete() -> Self {
+        let realms = Self::new();
         realms.lock().is_incomplete = true;
         realms
     }
@@ -237,6 +242,11 @@ impl Realms {
     /// In a cluster: it has been told of every managed realm.
     pub(crate) fn mark_complete(&self) {
         self.lock().is_incomplete = false;
+    }
+
+    /// Until it is, a realm that it lacks may exist all the same.
+    pub(crate) fn is_complete(&self) -> bool {
+        !self.lock().is_incomplete
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {

@@ -14,6 +14,7 @@ use super::premises::{Premises, lock};
 use crate::auth::Verifier;
 use crate::bridge::CallSender;
 use crate::cluster::{Lease, Roster, boot_clock};
+use crate::config::Startup;
 use crate::history::Recorder;
 use crate::mesh::Wake;
 use crate::realm::{Realm, Realms};
@@ -63,6 +64,11 @@ impl Wake for PeerWaker {
 impl Hub {
     pub fn settings(&self) -> Arc<Settings> {
         lock(&self.premises.settings).clone()
+    }
+
+    /// The settings that no reload changes.
+    pub fn started(&self) -> &Startup {
+        &self.premises.started
     }
 
     pub fn shards(&self) -> usize {

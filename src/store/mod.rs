@@ -16,6 +16,7 @@
 //! | `engine` | Logs each change to those, commits, and recovers. The rest of the store goes through it |
 //! | `session` | Durable sessions and their feeds, and the groups' backlogs |
 //! | `import` | Fills an empty store from a mosquitto.db or a backup |
+//! | `transfer` | Splits a single broker's store into the partitions of a cluster, and joins those into one |
 
 mod checkpoint;
 mod clock;
@@ -40,6 +41,7 @@ mod space;
 mod stats;
 #[cfg(test)]
 mod tests;
+mod transfer;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -65,6 +67,7 @@ pub(crate) use self::partition::{Numbered, read_note};
 pub(crate) use self::recover::Opened;
 use self::retained::StoredRetained;
 pub(crate) use self::stats::StoreStats;
+pub(crate) use self::transfer::{Beginning, LeaseReader, join, open_scratch, split};
 use crate::auth::Rules;
 use crate::config::Config;
 use crate::delivery::{AclCache, Backlogs, Balance, GroupFacts, GroupSelection, QueueSize, Recalling, Work};

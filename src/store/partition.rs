@@ -72,6 +72,11 @@ pub(crate) fn read_note(row: &[u8]) -> Option<u64> {
     Reader(row).number().ok()
 }
 
+/// For a row of [`RowKey::Settled`].
+pub(super) fn is_returned(row: &[u8]) -> bool {
+    row == [1]
+}
+
 impl Store {
     pub(super) fn handle_partition_request(&mut self, request: PartitionRequest) {
         let partition = self.partition.as_mut().expect("only a gateway asks this");

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 
 use super::Store;
@@ -35,37 +36,32 @@ pub(super) struct Found {
     storage: Storage,
     log: FoundLog,
     version: u64,
-    realms: BTreeMap<RealmId, RealmRow>,
-    wills: Vec<(StoredId, WillRow)>,
     contents: Contents,
 }
 
-struct Contents {
-    state: State,
-    clock: Clock,
+pub(super) struct Contents {
+    pub state: State,
+    pub clock: Clock,
+    pub realms: BTreeMap<RealmId, RealmRow>,
+    pub wills: Vec<(StoredId, WillRow)>,
     /// By realm and topic.
-    retained: Vec<FoundRetained>,
-    sessions: BTreeMap<u64, FoundSession>,
-    groups: Vec<(GroupRow, StoredBacklog)>,
+    pub retained: Vec<FoundRetained>,
+    pub sessions: BTreeMap<u64, FoundSession>,
+    pub groups: Vec<(GroupRow, StoredBacklog)>,
     /// Only in a partition.
-    gateway_rows: Vec<(RowKey, Vec<u8>)>,
+    pub gateway_rows: Vec<(RowKey, Vec<u8>)>,
 }
 
-struct FoundSession {
-    row: SessionRow,
-    queue: QueueId,
-    subscriptions: Vec<(Box<str>, SubscriptionRow)>,
+pub(super) struct FoundSession {
+    pub row: SessionRow,
+    pub queue: QueueId,
+    pub subscriptions: Vec<(Box<str>, SubscriptionRow)>,
     /// Its entries that are leased from a backlog.
-    leased: Vec<Entry>,
+    pub leased: Vec<Entry>,
 }
 
-impl Found {
-    pub fn read(volume: Arc<dyn Volume>, check_every_page: bool, now: Time) -> Result<Self> {
-        let (storage, log, version) = engine::read(volume, check_every_page)?;
-        Self::of(storage, log, version, now)
-    }
-
-    pub fn of(mut storage: Storage, log: FoundLog, version: u64, now: Time) -> Result<Self> {
+impl Contents {
+    pub fn read(storage: &mut Storage, version: u64, now: Time) -> Result<Self> {
         let state = match storage.get(Table::Meta, State::KEY)? {
             Some(row) if version == 1 => State::decode_format_1(&row)?,
             Some(row) => State::decode(&row)?,
@@ -77,33 +73,37 @@ impl Found {
             realms.insert(RealmId(split_key(key)?.0), RealmRow::decode(row)?);
             Ok(())
         })?;
-        let retained = retained::read_all(&mut storage, &clock)?;
+        let retained = retained::read_all(storage, &clock)?;
         storage.scan(Table::Wills, |key, row| {
             wills.push((StoredId(split_key(key)?.0), WillRow::decode(row, &clock)?));
             Ok(())
         })?;
         let mut queues = BTreeMap::from_iter(storage.queues());
-        let (sessions, groups) = (read_sessions(&mut storage, &mut queues)?, read_groups(&mut storage, &mut queues)?);
+        let (sessions, groups) = (read_sessions(storage, &mut queues)?, read_groups(storage, &mut queues)?);
         let messages = retained.iter().map(|it| &it.message).chain(wills.iter().map(|(_, it)| &it.message));
         let owners = sessions.values().map(|session| session.row.realm).chain(groups.iter().map(|(row, _)| row.realm));
         // Every queue has an owner, and everything has its realm.
         if !queues.is_empty() || !messages.map(Message::realm).chain(owners).all(|realm| realms.contains_key(&realm)) {
             return Err(malformed());
         }
-        let gateway_rows = partition::read_rows(&mut storage)?;
-        Ok(Self {
-            storage,
-            log,
-            version,
-            realms,
-            wills,
-            contents: Contents { state, clock, retained, sessions, groups, gateway_rows },
-        })
+        let gateway_rows = partition::read_rows(storage)?;
+        Ok(Self { state, clock, realms, wills, retained, sessions, groups, gateway_rows })
+    }
+}
+
+impl Found {
+    pub fn read(volume: Arc<dyn Volume>, check_every_page: bool, now: Time) -> Result<Self> {
+        let (storage, log, version) = engine::read(volume, check_every_page)?;
+        Self::of(storage, log, version, now)
+    }
+
+    pub fn of(mut storage: Storage, log: FoundLog, version: u64, now: Time) -> Result<Self> {
+        Ok(Self { contents: Contents::read(&mut storage, version, now)?, storage, log, version })
     }
 
     /// Opens the files for writing, in this release's format, and brings the realms back.
     pub fn restore(self, realms: &Realms) -> Result<(Opened, Recovered)> {
-        let Self { mut storage, log, version, realms: realm_rows, wills: will_rows, mut contents } = self;
+        let Self { mut storage, log, version, mut contents } = self;
         if version < VERSION {
             // Every other row of format 1 reads the same in format 2.
             storage.put(Table::Meta, State::KEY, &contents.state.encode());
@@ -112,7 +112,7 @@ impl Found {
         if version < VERSION {
             tracing::info!(from = version, to = VERSION, "migrated the store to a format that earlier releases refuse");
         }
-        let (mut stored_realms, managed) = restore_realms(realm_rows, realms);
+        let (mut stored_realms, managed) = restore_realms(mem::take(&mut contents.realms), realms);
         let mut hold = |storage: &mut Storage, id| {
             let realm = stored_realms.get(id).expect("checked when it was read").clone();
             stored_realms.hold(storage, &realm);
@@ -123,7 +123,7 @@ impl Found {
             let realm = hold(&mut storage, message.realm());
             recovered.retained.extend((!realm.is_ended()).then(|| (realm, message.clone())));
         }
-        for (id, WillRow { client_id, owner, delay, due, message }) in will_rows {
+        for (id, WillRow { client_id, owner, delay, due, message }) in mem::take(&mut contents.wills) {
             let left = |due| clock.steady(due).saturating_sub(clock.now()).div_ceil(1000).min(delay.into()) as u32;
             let realm = hold(&mut storage, message.realm());
             let will = Will { id, realm, client_id, owner, message, delay: due.map_or(delay, left) };
@@ -212,7 +212,7 @@ fn read_sessions(storage: &mut Storage, queues: &mut BTreeMap<u64, QueueId>) -> 
 }
 
 /// Where two have one name, a managed realm comes before a named one, and a later before an earlier.
-fn restore_realms(
+pub(super) fn restore_realms(
     rows: BTreeMap<RealmId, RealmRow>,
     realms: &Realms,
 ) -> (StoredRealms, Vec<(Arc<Realm>, RealmRecord)>) {
@@ -243,7 +243,7 @@ pub(crate) struct Opened {
 impl Opened {
     /// What the gateway has written into a partition.
     pub(crate) fn take_gateway_rows(&mut self) -> Vec<(RowKey, Vec<u8>)> {
-        std::mem::take(&mut self.contents.gateway_rows)
+        mem::take(&mut self.contents.gateway_rows)
     }
 
     /// Those in realms that have not ended, by realm and topic.

@@ -193,7 +193,7 @@ pub(super) fn read_all(storage: &mut Storage, clock: &Clock) -> Result<Vec<Found
     Ok(rows)
 }
 
-fn assemble(content: &Content<'_>, provenance: Option<Provenance<'_>>) -> Message {
+pub(super) fn assemble(content: &Content<'_>, provenance: Option<Provenance<'_>>) -> Message {
     provenance.map_or_else(|| Message::new(content), |provenance| Message::with_provenance(content, provenance))
 }
 

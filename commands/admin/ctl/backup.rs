@@ -12,6 +12,7 @@ use crate::shared::failure::Failure;
 
 pub(super) const EXAMPLES: &str = "\
 To restore it, stop the broker and put the file in persistence.dir as store.redb.
+For a cluster, or to move into or out of one, use `rusquitto import`.
 
 Examples:
   rusquitto ctl backup store.bak

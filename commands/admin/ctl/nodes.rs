@@ -18,6 +18,8 @@ struct Node {
     release: Option<String>,
     draining: bool,
     connections: Option<u64>,
+    partitions: Vec<u8>,
+    standby_for: Vec<u8>,
     silent_ms: Option<u64>,
     differs_in: Vec<String>,
 }
@@ -33,9 +35,12 @@ pub(super) fn render(Nodes { nodes }: Nodes) -> String {
             (!node.differs_in.is_empty()).then(|| format!("has other {}", node.differs_in.join(" and "))),
         ];
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+        let number_of = |partitions: &[u8]| or_dash((node.role == "member").then(|| count(partitions.len() as u64)));
         [
             name(&node.name),
-            node.role,
+            node.role.clone(),
+            number_of(&node.partitions),
+            number_of(&node.standby_for),
             or_dash(node.connections.map(count)),
             or_dash(node.silent_ms.map(|millis| format!("{:.1}s ago", millis as f64 / 1000.0))),
             optional_name(node.release.as_deref()),
@@ -43,5 +48,6 @@ pub(super) fn render(Nodes { nodes }: Nodes) -> String {
             Vec::from_iter(notes.into_iter().flatten()).join(", "),
         ]
     };
-    table(["NODE", "ROLE", "CONNECTIONS", "HEARD", "RELEASE", "SINCE", "NOTES"], nodes.into_iter().map(row))
+    let head = ["NODE", "ROLE", "PARTITIONS", "STANDBY", "CONNECTIONS", "HEARD", "RELEASE", "SINCE", "NOTES"];
+    table(head, nodes.into_iter().map(row))
 }

@@ -97,7 +97,6 @@ fn without_the_engines_majority_nothing_is_acknowledged_and_the_nodes_recover_by
 }
 
 #[test]
-#[ignore = "a node that gains or loses the store cuts off the HTTP requests that are under way"]
 fn the_survivors_answer_every_probe_while_they_take_over() {
     let Some(mut cluster) = Cluster::start("") else { return };
     for victim in NODES {

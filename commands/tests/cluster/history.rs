@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::support::cluster::name_of;
+use crate::support::ReservedPort;
+use crate::support::cluster::{JOINED, name_of};
 use crate::support::mqtt::Property;
 
 const SETTINGS: &str = "history.enabled = true\nhttp.read_token = 'the token'\n";
@@ -94,4 +95,28 @@ fn the_past_is_joined_from_the_nodes_that_recorded_it() {
     assert!(reader.receive().properties.iter().any(is_gap));
     assert_eq!(get(&cluster[1], "history?since=1h")["silent_nodes"], json!([name_of(0)]));
     assert_eq!(get(&cluster[1], "history?since=0s")["silent_nodes"], json!([]));
+}
+
+#[test]
+fn a_realms_past_outlasts_a_start_without_the_engine_and_goes_with_the_realm() {
+    let Some(mut cluster) = Cluster::start(SETTINGS) else { return };
+    let key = cluster[0].ctl_json(&["realm", "create", "acme"])["manager_key"].as_str().unwrap().to_owned();
+    Connect::new("plug").login("acme", &key).to(&cluster[1]).publish(Message::new("t", "kept").qos(1));
+    let recorded = |cluster: &Cluster| get(&cluster[2], "history?realm=acme")["messages"].as_array().unwrap().len();
+    assert_eq!(recorded(&cluster), 1);
+
+    let (nowhere, servers) = (ReservedPort::new(), cluster.engine.addresses().into_iter().map(|it| it.to_string()));
+    cluster.stop(1, Signal::TERM);
+    cluster.set(1, &format!("cluster.nats=127.0.0.1:{}", nowhere.number));
+    cluster.start_again(1);
+    cluster[1].http("GET /api/history?realm=acme", "the token", "").expect(503);
+    get(&cluster[1], "history");
+    cluster.stop(1, Signal::TERM);
+    cluster.set(1, &format!("cluster.nats={}", Vec::from_iter(servers).join(",")));
+    cluster.start_again(1);
+    cluster[1].wait_for_log(JOINED);
+    eventually("the past is back", || recorded(&cluster) == 1);
+
+    cluster[0].ctl(&["realm", "delete", "acme"]);
+    cluster[1].wait_for_log("erased the history of deleted realms");
 }

@@ -81,7 +81,11 @@ fn every_node_knows_all_clients_groups_and_messages() {
         }
         assert_eq!(get(node, "client?id=worker-1")["node"], Value::Null);
         assert_eq!(page_through(node, "groups", "filter"), filters);
-        assert_eq!(get(node, "realms")["realms"][0]["subscriptions"], 10);
+        let realm = &get(node, "realms")["realms"][0];
+        assert_eq!(["subscriptions", "registrations", "queued"].map(|key| &realm[key]), [10, 11, 3]);
+        for group in get(node, "groups")["groups"].as_array().unwrap() {
+            assert_eq!(["members", "connected", "queued_messages"].map(|key| &group[key]), [1, 0, 1], "{group}");
+        }
         assert_eq!(get(node, "tree")["branches"][0]["topic"], "t");
         node.http("GET /api/clients?state=asleep", ADMIN, "").expect(400);
         node.http("GET /api/clients?after=0.0", ADMIN, "").expect(400);
@@ -109,6 +113,10 @@ fn every_node_knows_all_clients_groups_and_messages() {
         assert!(nodes.lines().nth(1 + index).unwrap().ends_with("this node") && nodes.lines().count() == 4, "{nodes}");
         let metric = |name| node.metric(&format!("rusquitto_cluster_{name}"));
         assert_eq!(["members", "ready", "differing_nodes"].map(metric), [3.0, 1.0, 0.0]);
+        let own = &get(node, "nodes")["nodes"][index];
+        let listed = ["partitions", "standby_for"].map(|key| own[key].as_array().unwrap().len() as f64);
+        assert_eq!(["partitions_owned", "partitions_standby"].map(metric), listed);
+        assert!(own["role"] == "member" && [4.0, 5.0].contains(&listed[0]) && metric("partitions_unserved") == 0.0);
         assert!(metric("link_sent_bytes_total") > 0.0 && metric("lease_age_seconds") < 20.0);
     }
 
@@ -174,6 +182,84 @@ fn realms_backups_and_reloads_go_through_any_node_under_the_callers_rights() {
     let failure = cluster[0].operate("ctl", &["reload"]).expect_code(1).stderr;
     assert!(failure.contains(r#"on the node "node-1": not reloaded"#), "{failure}");
     assert!(failure.contains(r#"reloaded on the nodes "node-0", "node-2""#), "{failure}");
+}
+
+#[test]
+fn a_realm_is_renewed_rekeyed_and_ended_on_all_nodes_through_any() {
+    let Some(cluster) = Cluster::start(SETTINGS) else { return };
+    let (old, new) = ("o".repeat(32), "n".repeat(32));
+    let post = |node: usize, body: Value| cluster[node].http("POST /api/realms", ADMIN, &body.to_string()).expect(200);
+    let fill = |realm: &str, key: &str| {
+        let connect = |(number, id): (usize, &String)| {
+            let connect = if number < 3 { Connect::new(id) } else { Connect::new(id).persistent() };
+            connect.login(realm, key).to(&cluster[number % 3]).subscribed("t", 1)
+        };
+        Vec::from_iter(client_ids("panel").iter().enumerate().map(connect))
+    };
+    let listed = |node: usize, realm: &str| {
+        get(&cluster[node], "realms")["realms"].as_array().unwrap().iter().find(|it| it["realm"] == realm).cloned()
+    };
+    let cut_off = |clients: Vec<Client>| {
+        for mut client in clients {
+            assert!(matches!(client.reply(), Packet::Disconnect(0x87 | 0x98, _)));
+        }
+    };
+
+    for node in NODES {
+        let realm = &format!("realm-{node}");
+        assert_eq!(post(node, json!({ "realm": realm, "manager_key": old, "ttl": "1h" }))["created"], true);
+        let mut panels = fill(realm, &old);
+        let renewed = post(after(node), json!({ "realm": realm, "ttl": "2h" }));
+        panels[node].publish(Message::new("t", "kept").qos(1).retained());
+        panels.iter_mut().for_each(|panel| panel.expect(&["kept"]));
+        for other in NODES {
+            let found = listed(other, realm).unwrap();
+            assert_eq!((&found["expires_at"], &found["registrations"]), (&renewed["expires_at"], &json!(7)));
+        }
+
+        post(after(after(node)), json!({ "realm": realm, "manager_key": new }));
+        cut_off(panels);
+        NODES.for_each(|other| assert_ne!(Connect::new("late").login(realm, &old).refusal(&cluster[other]), 0));
+        let panels = fill(realm, &new);
+
+        if node == 0 {
+            post(1, json!({ "realm": realm, "ttl": "1s" }));
+        } else {
+            cluster[node].ctl(&["realm", "delete", realm]);
+        }
+        cut_off(panels);
+        eventually("no node lists it", || NODES.all(|other| listed(other, realm).is_none()));
+        post(node, json!({ "realm": realm, "manager_key": old }));
+        for mut panel in fill(realm, &old) {
+            assert!(!panel.connack.session_present);
+            panel.expect_nothing();
+        }
+    }
+}
+
+#[test]
+fn a_trace_of_a_client_follows_its_messages_to_the_subscribers_on_other_nodes() {
+    let Some(cluster) = Cluster::start(SETTINGS) else { return };
+    let (ids, mut panels) = (client_ids("panel"), Vec::new());
+    for (number, id) in ids.iter().enumerate() {
+        let connect = if number < 3 { Connect::new(id) } else { Connect::new(id).persistent() };
+        panels.push(connect.to(&cluster[number % 3]).subscribed("t", 1));
+    }
+    let follow = |id: &str| {
+        let trace =
+            Process::spawn(rusquitto().args(["ctl", "-p", &cluster[0].port().to_string(), "trace", "--client", id]));
+        trace.stderr.wait_for("tracing");
+        trace
+    };
+    let (of_plug, of_panel) = (follow("plug"), follow(&ids[5]));
+
+    cluster[1].client("plug").publish(Message::new("t", "on").qos(1));
+
+    for (panel, id) in panels.iter_mut().zip(&ids) {
+        panel.expect(&["on"]);
+        of_plug.stdout.wait_for(&format!("acknowledged by {id}"));
+    }
+    of_panel.stdout.wait_for(&format!("acknowledged by {}", ids[5]));
 }
 
 #[test]

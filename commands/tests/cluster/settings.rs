@@ -47,7 +47,6 @@ fn a_file_that_is_missing_stops_the_start() {
 }
 
 #[test]
-#[ignore = "serve --check does not read the files of [cluster]"]
 fn a_file_that_is_missing_fails_the_check() {
     for setup in with_absent_files() {
         assert!(setup.check().expect_code(1).stderr.contains("absent"));

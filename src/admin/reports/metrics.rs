@@ -180,6 +180,12 @@ impl Metrics {
             let seconds = Samples::One(age as f64 / 1000.0);
             self.gauge("cluster_lease_age_seconds", "Time since this node renewed its lease.", seconds);
         }
+        let own = members.iter().find(|node| node.is_self);
+        let (owned, followed) = own.map_or((0, 0), |node| (node.partitions.len(), node.standby_for.len()));
+        self.gauge("cluster_partitions_owned", "The partitions that this node owns.", owned as u64);
+        self.gauge("cluster_partitions_standby", "The partitions that it would take over.", followed as u64);
+        let unserved = roster.routes().iter().filter(|host| host.is_none()).count() as u64;
+        self.gauge("cluster_partitions_unserved", "The partitions that it knows no server of.", unserved);
         let differing = members.iter().filter(|node| !node.differs_in.is_empty()).count() as u64;
         self.gauge("cluster_differing_nodes", "Members whose settings differ from this node's.", differing);
         self.counter("cluster_link_sent_bytes", "Bytes sent to other nodes.", traffic.bytes_sent);

@@ -1,6 +1,5 @@
 //! The state that all routes share. Each of the other files adds the methods of its routes.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
@@ -17,8 +16,6 @@ pub(super) const MAX_LIVE_VIEWS: usize = 16;
 pub(super) struct Api {
     pub hub: Arc<Hub>,
     pub peers: Peers,
-    /// As at the start, whatever a reload says.
-    pub store_dir: PathBuf,
     pub creations: CreationLimiter,
     /// Held while a backup is written or sent.
     pub backup_lock: Arc<tokio::sync::Mutex<()>>,
@@ -29,10 +26,10 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(hub: Arc<Hub>) -> Self {
-        let (peers, store_dir) = (Peers::new(hub.clone()), hub.settings().config.startup.persistence.dir.clone());
+        let peers = Peers::new(hub.clone());
         let [history_turns, trace_turns, live_turns] =
             [MAX_QUESTIONS, MAX_TRACES, MAX_LIVE_VIEWS].map(|turns| Arc::new(Semaphore::new(turns)));
         let (creations, backup_lock) = (CreationLimiter::default(), Arc::default());
-        Self { hub, peers, store_dir, creations, backup_lock, history_turns, trace_turns, live_turns }
+        Self { hub, peers, creations, backup_lock, history_turns, trace_turns, live_turns }
     }
 }

@@ -12,6 +12,8 @@ use tokio::task::spawn_blocking;
 
 use super::api::Api;
 use crate::admin::http::reply::{self, Answer, Refusal};
+use crate::cluster::back_up;
+use crate::gateway::lease_in_row;
 use crate::server::StoreCommand;
 use crate::store::Backup;
 
@@ -20,21 +22,21 @@ const CHUNK_BYTES: usize = 256 << 10;
 impl Api {
     /// The copy is made in full before it is sent, because the store cannot reuse space for as long as it is read.
     pub(super) async fn backup(&self) -> Answer {
-        let conflict = |message| Refusal::new(StatusCode::CONFLICT, message);
         let Ok(lock) = self.backup_lock.clone().try_lock_owned() else {
             return Err(conflict("another backup is under way; try again when it is done"));
         };
-        let snapshot = self.peers.ask_store(StoreCommand::Backup).await?;
-        let snapshot =
-            snapshot.ok_or_else(|| conflict("there is no store to copy, because persistence.enabled is off"))?;
-        let snapshot = snapshot.map_err(|error| Refusal::unavailable(format!("cannot copy the store: {error}")))?;
-        let dir = self.store_dir.clone();
+        let snapshot = if self.hub.cluster.is_some() { None } else { Some(self.snapshot().await?) };
+        let hub = self.hub.clone();
+        let write = move || match snapshot {
+            Some(snapshot) => write_copy(snapshot, &hub.started().persistence.dir).map_err(|error| {
+                Refusal::unavailable(format!("cannot write the copy, which needs room in persistence.dir: {error}"))
+            }),
+            None => back_up(hub.started(), lease_in_row, || hub.now()).map_err(Refusal::unavailable),
+        };
         // The lock goes with the work, which runs on even if the request is cancelled.
-        let written = spawn_blocking(move || (write_copy(snapshot, &dir), lock));
-        let (copy, lock) = written.await.map_err(Refusal::unavailable)?;
-        let (file, length) = copy.map_err(|error| {
-            Refusal::unavailable(format!("cannot write the copy, which needs room in persistence.dir: {error}"))
-        })?;
+        let (file, lock) = spawn_blocking(move || (write(), lock)).await.map_err(Refusal::unavailable)?;
+        let file = file?;
+        let length = file.metadata().map_err(Refusal::unavailable)?.len();
         tracing::info!(bytes = length, "made a backup");
 
         let chunks = stream::try_unfold((file, lock), async |(file, lock)| {
@@ -48,6 +50,17 @@ impl Api {
         reply.headers_mut().insert(header::CONTENT_DISPOSITION, file_name);
         Ok(reply)
     }
+
+    async fn snapshot(&self) -> Answer<Backup> {
+        let snapshot = self.peers.ask_store(StoreCommand::Backup).await?;
+        let snapshot =
+            snapshot.ok_or_else(|| conflict("there is no store to copy, because persistence.enabled is off"))?;
+        snapshot.map_err(|error| Refusal::unavailable(format!("cannot copy the store: {error}")))
+    }
+}
+
+fn conflict(message: &str) -> Refusal {
+    Refusal::new(StatusCode::CONFLICT, message)
 }
 
 fn read_chunk(file: File) -> io::Result<(Vec<u8>, File)> {
@@ -57,10 +70,9 @@ fn read_chunk(file: File) -> io::Result<(Vec<u8>, File)> {
 }
 
 /// The file has no name, so nothing is left behind. It is not in `/tmp`, which is often memory.
-fn write_copy(snapshot: Backup, dir: &Path) -> io::Result<(File, u64)> {
+fn write_copy(snapshot: Backup, dir: &Path) -> io::Result<File> {
     let mut file = tempfile::tempfile_in(dir)?;
     snapshot.write_to(file.try_clone()?).map_err(io::Error::other)?;
     file.rewind()?;
-    let length = file.metadata()?.len();
-    Ok((file, length))
+    Ok(file)
 }

@@ -86,16 +86,29 @@ impl<S: Stream + Clone> Follower<S> {
         Ok(Some(Promotion { standby: *standby, writer: Box::new(writer) }))
     }
 
-    /// Makes a backup the store, if that is empty. Says whether it was.
-    pub fn import(&mut self, me: Incarnation, lease: &Lease, backup: &mut impl Read) -> Result<bool, LogError> {
-        self.catch_up()?;
-        let LocalCopy::Open(standby) = &mut self.copy else { unreachable!("it has caught up") };
-        if !standby.is_empty()? {
-            return Ok(false);
+    /// Reads on until the copy has all that was committed before this call.
+    pub fn read_to_present(&mut self) -> Result<(), LogError> {
+        let (last, _) = self.log.extent()?;
+        while self.position().is_none_or(|read| read < last) {
+            if !self.advance()? {
+                let entry = self.log.read_from_leader(self.read + 1)?.ok_or(LogError::Gap(self.read + 1))?;
+                self.apply_all(&[entry])?;
+            }
         }
+        Ok(())
+    }
+
+    /// After [`Self::read_to_present`] has succeeded.
+    pub fn copy(&mut self) -> &mut Standby {
+        let LocalCopy::Open(standby) = &mut self.copy else { unreachable!("it has just been read") };
+        standby
+    }
+
+    /// Puts a backup in the store's place, unless the log has more than this has read.
+    pub fn import(&mut self, me: Incarnation, lease: &Lease, backup: &mut impl Read) -> Result<(), LogError> {
         let author = Author { incarnation: me, lease };
         let snapshot = upload(&mut self.snapshots, author, self.read + 1, backup)?;
-        append(&mut self.log, author, self.read, Entry::Import { snapshot }).map(|_| true)
+        append(&mut self.log, author, self.read, Entry::Import { snapshot }).map(drop)
     }
 
     /// To the end of the log as the leader has it.

@@ -1,8 +1,10 @@
 //! The threads of a node: one for its membership and its links, and one for each partition.
 
+mod backup;
 mod import;
 mod keeper;
 mod member;
+mod visitor;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+pub(crate) use self::backup::back_up;
 pub(crate) use self::import::Importer;
 use self::keeper::{Common, Keeper};
 pub(crate) use self::keeper::{Host, OwnStore};
@@ -23,7 +26,7 @@ use super::membership::JoinError;
 use super::nats::{Access, ConnectError, Nats};
 use super::records::Incarnation;
 use super::roster::Roster;
-use crate::config::{ConfigError, Digests, Startup};
+use crate::config::{self, ConfigError, Digests, Startup};
 use crate::runtime::TokioThread;
 use crate::store::{self, OpenError};
 use crate::time::Time;
@@ -46,8 +49,15 @@ pub(crate) enum ClusterError {
     Join(#[from] JoinError),
     #[error("cannot start a thread: {0}\n  raise this user's limits on threads and open files")]
     Thread(#[from] io::Error),
-    #[error("nothing was imported: {0}\n  see that a majority of the engine's servers is up, and try again")]
+    #[error(
+        "the import is not complete: {0}\n  \
+         see that a majority of the engine's servers is up and that persistence.dir has room, and import again"
+    )]
     Import(#[from] LogError),
+    #[error(
+        "the import is not complete, because a node or another import has begun meanwhile\n  stop that, and import again"
+    )]
+    ImportOvertaken,
     #[error("nothing was imported, because the node {0:?} is running\n  stop every node of the cluster first")]
     ImportIntoRunning(String),
     #[error("nothing was imported, because the cluster is not empty\n  choose another cluster.name")]
@@ -141,6 +151,11 @@ impl Drop for Node {
         }
         self.keepers.drain(..).for_each(|thread| _ = thread.join());
     }
+}
+
+/// Reads the files that the settings name, as a start does.
+pub(crate) fn check_files(cluster: &config::Cluster) -> Result<(), ConfigError> {
+    Access::load(cluster, "check").map(drop)
 }
 
 fn copy_folder(startup: &Startup) -> PathBuf {

@@ -8,7 +8,7 @@ use crate::mesh::node::Claim;
 use crate::mesh::store::{StoredId, Will};
 use crate::mesh::{Announcement, MemberTerms, Settlement};
 use crate::message::{ClientKey, GroupId, Lease, Message};
-use crate::realm::{Realm, RealmId, RealmRecord};
+use crate::realm::{Realm, RealmId, RealmRecord, Realms};
 use crate::store::Numbered;
 use crate::time::Time;
 
@@ -242,6 +242,14 @@ impl Row {
     pub fn decode(mut input: Reader<'_>, wall: u64) -> Option<Self> {
         input.age = wall.saturating_sub(u64::take(&mut input)?);
         Self::take(&mut input)
+    }
+}
+
+/// The lease of a backlog's entry, if this row of an outbox is a deal.
+pub(crate) fn lease_in_row(bytes: &[u8]) -> Option<Lease> {
+    match Row::decode(Reader { bytes, now: 0, age: 0, realms: &Realms::new() }, 0)? {
+        Row::Deal(deal) => Some(deal.lease),
+        Row::Message(_) => None,
     }
 }
 

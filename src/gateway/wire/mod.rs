@@ -4,4 +4,5 @@ mod codec;
 mod items;
 
 pub(super) use codec::{Deadline, Reader, Wire, Writer};
+pub(crate) use items::lease_in_row;
 pub(super) use items::{Body, DealRow, Inlet, Item, Member, MessageRow, Parcel, Place, Post, Row, Share, Spots};

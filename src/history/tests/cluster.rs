@@ -3,14 +3,14 @@
 use super::*;
 use crate::history::{Investigation, Joint, encode_item};
 use crate::message::Mark;
-use crate::observe::{Cuts, Lanes};
+use crate::observe::Cuts;
 use crate::packet::Property;
 
 /// With the same time on their clocks.
 fn nodes<const N: usize>(dir: &TempDir) -> [Rig; N] {
     let mut nodes = std::array::from_fn(|number| {
-        let seat = Seat { lanes: Lanes::of_node(Arc::new((number as u8).into()), 1), lacks_realms: false };
-        Rig::open_at(&dir.path().join(number.to_string()), seat, |_| {})
+        let lanes = Lanes::of_node(Arc::new((number as u8).into()), 1);
+        Rig::open_at(&dir.path().join(number.to_string()), lanes, |_| {})
     });
     let now = nodes[N - 1].now;
     for node in &mut nodes {
@@ -143,12 +143,22 @@ fn a_node_that_changes_its_role_goes_on_with_its_folder_its_marks_and_the_realms
     owner.observer.flush();
     owner.recorder.close(owner.now.wall);
 
-    let seat = Seat { lacks_realms: true, ..Seat::default() };
-    let recorder = Recorder::open(&owner.config, Arc::new(Realms::new()), seat, owner.now).unwrap();
+    let realms = Arc::new(Realms::incomplete());
+    let recorder = Recorder::open(&owner.config, realms.clone(), Lanes::default(), owner.now).unwrap();
     recorder.erase_deleted_realms();
     owner.observer = Observer::new(0, Some(recorder.tap.clone()), &Default::default());
     let after = Mark::of(owner.publish(1, "next").content().properties).unwrap();
 
     assert_eq!(after.tick() - before.tick(), 1000 * Mark::TICKS_PER_MICROSECOND);
-    assert!(memchr::memmem::find(&fs::read(path_of(dir.path(), 2)).unwrap(), b"a secret").is_some());
+    let has_secret = || memchr::memmem::find(&fs::read(path_of(dir.path(), 2)).unwrap(), b"a secret").is_some();
+    assert!(has_secret());
+
+    realms.adopt(realm.id, "demo", owner.realms.managed("demo").unwrap().1);
+    realms.mark_complete();
+    recorder.erase_deleted_realms();
+    assert!(has_secret(), "the node has learned that the realm still exists");
+
+    realms.retain_managed(|_| false);
+    recorder.erase_deleted_realms();
+    assert!(!has_secret());
 }

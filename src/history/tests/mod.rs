@@ -13,10 +13,11 @@ use tempfile::TempDir;
 
 use super::block::{Header, Owner};
 use super::files::{list, millis, path_of};
-use super::{Question, Recorder, Replays, Scope, Seat};
+use super::{Question, Recorder, Replays, Scope};
 use crate::config::Config;
 use crate::fuzz::fuzz;
 use crate::message::{ClientKey, Content, Message, Note};
+use crate::observe::Lanes;
 use crate::observe::{Arrival, Event, EventKind, Observer, Recall, Recalled, Section, Step, Who};
 use crate::packet::{Properties, QoS, ReasonCode};
 use crate::realm::{Authority, Realm, RealmRequest, Realms};
@@ -33,15 +34,15 @@ struct Rig {
 
 impl Rig {
     fn open(dir: &Path, change: impl FnOnce(&mut Config)) -> Self {
-        Self::open_at(dir, Seat::default(), change)
+        Self::open_at(dir, Lanes::default(), change)
     }
 
-    fn open_at(dir: &Path, seat: Seat, change: impl FnOnce(&mut Config)) -> Self {
+    fn open_at(dir: &Path, lanes: Lanes, change: impl FnOnce(&mut Config)) -> Self {
         let (mut config, realms) = (Config::default(), Arc::new(Realms::new()));
         config.startup.history.dir = dir.into();
         change(&mut config);
         let now = Time { steady: 0, wall: millis(SystemTime::now()) - 500 };
-        let recorder = Recorder::open(&config, realms.clone(), seat, now).unwrap();
+        let recorder = Recorder::open(&config, realms.clone(), lanes, now).unwrap();
         let observer = Observer::new(0, Some(recorder.tap.clone()), &Default::default());
         Self { config, realms, recorder, observer, now }
     }
@@ -128,7 +129,7 @@ fn the_files_are_private_and_compressed_and_only_one_broker_has_them() {
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(&dir), mode(&path_of(&dir, 1))), (0o700, 0o600));
     assert!(rig.recorder.stats().bytes < 2000);
-    let second = Recorder::open(&rig.config, rig.realms.clone(), Seat::default(), rig.now).err().unwrap();
+    let second = Recorder::open(&rig.config, rig.realms.clone(), Lanes::default(), rig.now).err().unwrap();
     assert!(second.to_string().starts_with("another broker keeps its history in"));
 }
 

@@ -71,14 +71,14 @@ impl Broker {
             Role::Outside(node) => (Some(node), None),
         };
         let (cluster, key) = (node.map(|node| node.roster.clone()), seat.as_ref().map(|seat| seat.key));
-        let (backend, clock, realms) = (*backend, *clock, Arc::new(key.map_or_else(Realms::new, Realms::of_cluster)));
+        let without_key = if node.is_some() { Realms::incomplete } else { Realms::new };
+        let (backend, clock, realms) = (*backend, *clock, Arc::new(key.map_or_else(without_key, Realms::of_cluster)));
         let has_own_store = node.is_none() && started.persistence.enabled;
         let (opened, reset_lock) = has_own_store.then(|| open_own_store(premises, &realms)).transpose()?.unzip();
         let sockets = lock(&premises.listeners).for_new_shards(&settings)?;
         let config = Config { startup: started.clone(), ..Config::clone(&settings.config) };
         let lanes = cluster.as_ref().map_or_else(Lanes::default, |it| Lanes::of_node(it.number.clone(), cpus.len()));
-        let open =
-            || Recorder::open(&config, realms.clone(), history::Seat { lanes, lacks_realms: false }, clock.now());
+        let open = || Recorder::open(&config, realms.clone(), lanes, clock.now());
         let recorder = started.history.enabled.then(open).transpose()?;
         let history = recorder.as_ref().map(history::Threads::start).transpose()?;
         let tap = recorder.as_ref().map(|recorder| recorder.tap.clone());

@@ -45,6 +45,13 @@ impl UnloggedDrops {
             let (group, realm) = (filter.as_deref().map(excerpt), realm.as_deref());
             match reason {
                 DropReason::Expired => info!(group, realm, count, "messages expired in a group's backlog"),
+                DropReason::NodeLost => {
+                    warn!(
+                        count,
+                        reason = reason.name(),
+                        "messages for the clients of a silent or lost node were dropped"
+                    )
+                }
                 _ => warn!(group, realm, count, reason = reason.name(), "a group's messages were dropped"),
             }
         }

@@ -81,11 +81,16 @@ impl Standby {
         self.last.position
     }
 
+    /// To be read, and not changed.
+    pub(in crate::store) fn storage(&mut self) -> Result<&mut Storage> {
+        self.finish_checkpoint(true)?;
+        Ok(&mut self.storage)
+    }
+
     /// Whatever is stored belongs to a realm.
     pub(crate) fn is_empty(&mut self) -> Result<bool> {
         let mut is_empty = true;
-        self.finish_checkpoint(true)?;
-        self.storage.scan(Table::Realms, |_, _| {
+        self.storage()?.scan(Table::Realms, |_, _| {
             is_empty = false;
             Ok(())
         })?;

@@ -2,9 +2,9 @@
 
 use super::codec::{Put, Reader, malformed, put_message};
 use crate::mesh::store::{StoredId, Will};
-use crate::message::{Content, Message, Provenance, Subscription};
+use crate::message::{Content, GroupId, Message, Provenance, Subscription};
 use crate::packet::SubscriptionOptions;
-use crate::realm::{RealmId, RealmRecord};
+use crate::realm::{ClusterKey, RealmId, RealmRecord};
 use crate::store::clock::{Clock, Reading};
 use crate::store::error::Result;
 use crate::time::NEVER;
@@ -109,6 +109,12 @@ pub(crate) struct GroupRow {
 }
 
 impl GroupRow {
+    /// `realm` is the id that the cluster has for its realm.
+    pub fn id_in_cluster(&self, key: &ClusterKey, realm: RealmId) -> GroupId {
+        let filter = Filter::parse(&self.filter).expect("checked when it was read");
+        GroupId::in_cluster(key, realm, filter.group.unwrap_or_default(), filter.pattern)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut row = Vec::new();
         row.number(self.realm.0).bytes(&*self.filter);
@@ -150,6 +156,7 @@ impl RealmRow {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct SessionRow {
     pub id: StoredId,
     pub realm: RealmId,
@@ -184,7 +191,7 @@ impl SessionRow {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SubscriptionRow {
     pub subscription: Subscription,
     /// In format 1, what marked the entries that came through this membership of a group. Otherwise 0.
@@ -193,6 +200,7 @@ pub(crate) struct SubscriptionRow {
 }
 
 /// Retained messages that a subscription is still owed.
+#[derive(Clone)]
 pub(crate) struct ReplayRow {
     /// They come before the waiting entry at this position.
     pub before: u64,

@@ -9,6 +9,7 @@ mod fuzz;
 mod groups;
 mod lifetimes;
 mod space;
+mod transfer;
 
 use crate::delivery::{GroupFacts, GroupSelection};
 use crate::mesh::{Deal, Received, ShardMessage};

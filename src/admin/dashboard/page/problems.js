@@ -18,6 +18,7 @@ const DROP_REMEDIES = {
   client_maximum_packet_size: "Send smaller messages, or raise the subscriber's Maximum Packet Size.",
   forbidden: "A subscriber lost its permission while they waited. Check the last change to the ACL.",
   group_ended: "A group lost its last member. Give one member a session that outlives its connection.",
+  node_lost: "A node of the cluster was silent or went away. Give its subscribers sessions that outlive a connection.",
 };
 
 /** @param {Record<string, number>} counts */

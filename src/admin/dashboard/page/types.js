@@ -27,8 +27,8 @@
  */
 /**
  * @typedef {{name: string, role: string, is_self: boolean, since: number | null, release: string | null,
- *   draining: boolean, connections: number | null, log_position: number | null, silent_ms: number | null,
- *   differs_in: string[]}} ClusterNode
+ *   draining: boolean, connections: number | null, partitions: number[], standby_for: number[],
+ *   silent_ms: number | null, differs_in: string[]}} ClusterNode
  */
 /** @typedef {{node: string | null, nodes: ClusterNode[]}} Nodes */
 /** @typedef {{at: number, address: string, listener: string | null, reason: string}} Disconnect */

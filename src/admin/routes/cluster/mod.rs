@@ -26,7 +26,6 @@ type Node = State<Arc<Api>>;
 pub(super) fn node_routes() -> Router<Arc<Api>> {
     let sightings = async |api: Node, body: Body| ok(api.sightings(&read_question(body).await?).await?);
     let trial = async |api: Node, body: Body| ok(api.try_out(&read_question(body).await?).await?);
-    let scope = async |api: Node, body: Body| api.scope_for_node(&read_question(body).await?);
     let lookup = async |api: Node, body: Body| api.look_up_for_node(read_question(body).await?).await;
     let topics = async |api: Node, body: Body| api.recorded_topics(read_question(body).await?).await;
     let values = async |api: Node, body: Body| api.recorded_values(read_question(body).await?).await;
@@ -37,7 +36,6 @@ pub(super) fn node_routes() -> Router<Arc<Api>> {
         .route(PING, get(async || ok(json!({}))))
         .route(why::SIGHTINGS, post(sightings))
         .route(why::TRIAL, post(trial))
-        .route(history::SCOPE, post(scope))
         .route(history::LOOKUP, post(lookup))
         .route(history::TOPICS, post(topics))
         .route(history::VALUES, post(values))

@@ -98,8 +98,7 @@ async fn open_parts(api: &Api, mut inquiry: Inquiry, past: &Past) -> (Joint, Vec
     let ticks = inquiry.collect::<LastTick>(&node_question(LAST_TICK, &())).await.unwrap_or_default();
     let (line, lacks_node) = past.draw_line(ticks.iter().map(|(_, it)| (it.number, it.tick)));
 
-    let managed_id = api.hub.realms.managed(&past.realm.name).map(|_| past.realm.id.0);
-    let wanted = Wanted { managed_id, ..past.wanted.clone() };
+    let wanted = past.wanted.clone();
     let request = node_question(PART, &PartRequest { realm: past.realm.name.clone(), wanted, line });
     let replies = join_all(ticks.iter().map(|(member, _)| member.send(request.clone()))).await;
     let mut sources = Vec::new();
@@ -164,6 +163,7 @@ impl Api {
 
     pub(super) async fn part_of_replay(&self, PartRequest { realm, wanted, line }: PartRequest) -> Answer {
         let history = self.recorder()?;
+        self.check_directory(Some(&realm))?;
         self.peers.ask_all(|reply| ShardCommand::PassTick(line, reply)).await?;
         let part = history.tap.begin_part(self.hub.realms.named(&realm), wanted, Cuts::at(line));
         let part = part.ok_or_else(|| Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many replays are under way"))?;

@@ -25,20 +25,14 @@ const MAX_VALUES: usize = 2000;
 /// How long a search for values reads, from the newest back.
 const VALUES_PATIENCE: Duration = Duration::from_millis(700);
 
-pub(in crate::admin::routes) const SCOPE: &str = "/node/history/scope";
 pub(in crate::admin::routes) const LOOKUP: &str = "/node/history/lookup";
 pub(in crate::admin::routes) const TOPICS: &str = "/node/history/topics";
 pub(in crate::admin::routes) const VALUES: &str = "/node/history/values";
 
-/// A question for one node's history. All nodes get the same scope, since not each may know the realms.
+/// A question for one node's history. All nodes get the same scope, since one that has just joined may not know the realms.
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::admin::routes) struct Scoped {
     question: Question,
-    scope: Scope,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ScopeReply {
     scope: Scope,
 }
 
@@ -61,7 +55,7 @@ impl Api {
     }
 
     async fn investigate(&self, asked: Question, mut inquiry: Inquiry) -> Answer {
-        let scoped = self.scoped(asked, Some(&mut inquiry)).await;
+        let scoped = self.scoped(asked, Some(&mut inquiry))?;
         let (mut investigation, first) = Investigation::begin(scoped.question.clone(), true);
         let mut next = Some(first);
         while let Some(lookup) = next {
@@ -79,8 +73,8 @@ impl Api {
     pub(in crate::admin::routes) async fn history_topics(&self, uri: &Uri, inquiry: Option<Inquiry>) -> Answer {
         let query = Query::of(uri, &["since", "until", "filter", "from", "realm", "limit"])?;
         let question = self.question(&query, "filter", (DEFAULT_TOPICS, MAX_TOPICS))?;
-        let Some(mut inquiry) = inquiry else { return self.recorded_topics(self.scoped(question, None).await).await };
-        let scoped = self.scoped(question, Some(&mut inquiry)).await;
+        let Some(mut inquiry) = inquiry else { return self.recorded_topics(self.scoped(question, None)?).await };
+        let scoped = self.scoped(question, Some(&mut inquiry))?;
         let parts = inquiry.collect::<Topics>(&node_question(TOPICS, &scoped)).await?.into_iter();
         inquiry.reply(Topics::join(parts.map(|(member, part)| (member.name.into(), part)), scoped.question.limit))
     }
@@ -94,8 +88,8 @@ impl Api {
         check_name(query.text("topic").unwrap_or_default())
             .map_err(|error| Refusal::bad_request(format!("topic has to name one topic: {error}")))?;
         let question = self.question(&query, "topic", (DEFAULT_VALUES, MAX_VALUES))?;
-        let Some(mut inquiry) = inquiry else { return self.recorded_values(self.scoped(question, None).await).await };
-        let scoped = self.scoped(question, Some(&mut inquiry)).await;
+        let Some(mut inquiry) = inquiry else { return self.recorded_values(self.scoped(question, None)?).await };
+        let scoped = self.scoped(question, Some(&mut inquiry))?;
         let parts = inquiry.collect::<Values>(&node_question(VALUES, &scoped)).await?.into_iter();
         inquiry.reply(Values::join(parts.map(|(_, part)| part), scoped.question.limit))
     }
@@ -105,19 +99,19 @@ impl Api {
     }
 
     /// It also counts the nodes that have gone since the question's start as silent.
-    async fn scoped(&self, asked: Question, inquiry: Option<&mut Inquiry>) -> Scoped {
-        let mut scope = None;
+    fn scoped(&self, asked: Question, inquiry: Option<&mut Inquiry>) -> Answer<Scoped> {
+        self.check_directory(asked.realm.as_deref())?;
         if let Some(inquiry) = inquiry {
             inquiry.silent.extend(inquiry.members.gone_since(asked.since).into_iter().map(|(node, _)| node));
-            if let Some(keeper) = inquiry.members.keeper().filter(|_| !self.hub.has_sessions()) {
-                scope = keeper.ask::<ScopeReply>(node_question(SCOPE, &asked)).await.and_then(Result::ok);
-            }
         }
-        Scoped { scope: scope.map_or_else(|| Scope::of(&asked, &self.hub.realms), |it| it.scope), question: asked }
+        Ok(Scoped { scope: Scope::of(&asked, &self.hub.realms), question: asked })
     }
 
-    pub(in crate::admin::routes) fn scope_for_node(&self, question: &Question) -> Answer {
-        ok(ScopeReply { scope: Scope::of(question, &self.hub.realms) })
+    /// Any realm but the default one may have been made over HTTP, and its past then goes by its id.
+    pub(in crate::admin::routes) fn check_directory(&self, realm: Option<&str>) -> Answer<()> {
+        let unknown = "this node has yet to learn the cluster's realms; ask another, or name the default realm";
+        let is_known = realm == Some(Realm::DEFAULT_NAME) || self.hub.realms.is_complete();
+        is_known.then_some(()).ok_or_else(|| Refusal::unavailable(unknown))
     }
 
     pub(in crate::admin::routes) fn recorder(&self) -> Answer<Arc<Recorder>> {

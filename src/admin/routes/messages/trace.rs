@@ -56,7 +56,8 @@ impl Api {
         let query = Query::of(uri, &["client", "filter", "realm", "payloads"])?;
         let [realm, client_id] = ["realm", "client"].map(|name| query.text(name).map(String::from));
         let (pattern, payloads) = (query.pattern("filter")?, query.flag("payloads")?);
-        let interest = Interest { realm, client_id, pattern, payloads, is_in_cluster: self.hub.cluster.is_some() };
+        let cluster = self.hub.cluster.as_ref().and_then(|roster| roster.seat()).map(|seat| seat.key);
+        let interest = Interest { realm, client_id, pattern, payloads, cluster };
         let too_many =
             |_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_TRACES} traces are running; end one"));
         let _turn = self.trace_turns.clone().try_acquire_owned().map_err(too_many)?;

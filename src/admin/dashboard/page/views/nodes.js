@@ -24,6 +24,8 @@ export function nodes({ signal, monitor }) {
     const list = table("Nodes", reply.nodes, [
       ["Node", (it) => name(it.name)],
       ["Role", (it) => it.role],
+      ["Partitions", (it) => it.role === "member" && count(it.partitions.length), "number"],
+      ["Standby for", (it) => it.role === "member" && count(it.standby_for.length), "number"],
       ["Connections", (it) => it.connections !== null && count(it.connections), "number"],
       ["Heard", (it) => it.silent_ms !== null && `${(it.silent_ms / 1000).toFixed(1)} s ago`, "number"],
       ["Release", (it) => name(it.release ?? "")],
