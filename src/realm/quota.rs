@@ -38,6 +38,23 @@ impl Drop for Registration {
     }
 }
 
+/// The registration of a retained topic.
+pub(crate) struct TopicRegistration(Registration);
+
+impl TopicRegistration {
+    /// `None` when the realm is at `limit`.
+    pub(crate) fn take(realm: &Arc<Realm>, limit: Option<u64>) -> Option<Self> {
+        Registration::take(realm, limit).map(Self).inspect(|_| realm.retained_topics.0.add(1))
+    }
+}
+
+impl Drop for TopicRegistration {
+    fn drop(&mut self) {
+        let Self(Registration(realm)) = self;
+        realm.retained_topics.0.sub(1);
+    }
+}
+
 /// A quota of which one holder has a share that grows and shrinks.
 pub(crate) trait Quota {
     fn usage(realm: &Realm) -> &Usage;

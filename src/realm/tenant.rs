@@ -25,6 +25,8 @@ pub(crate) struct Realm {
     pub id: RealmId,
     pub name: Box<str>,
     pub registrations: Usage,
+    /// Those of its registrations that are not sessions.
+    pub retained_topics: Usage,
     pub subscriptions: Usage,
     pub queued: Usage,
     /// Messages on their way to offline queues.
@@ -41,6 +43,7 @@ impl Realm {
             id,
             name: name.into(),
             registrations: Usage::default(),
+            retained_topics: Usage::default(),
             subscriptions: Usage::default(),
             queued: Usage::default(),
             in_transit: Usage::default(),

@@ -205,10 +205,28 @@ fn a_backup_under_load_has_all_that_was_acknowledged_before_it_once() {
 }
 
 #[test]
+fn a_backup_is_made_without_one_of_the_engines_servers_and_leaves_nothing_behind() {
+    let Some(engine) = Engine::own() else { return };
+    let cluster = Cluster::on(engine.clone()).with_nodes(1, |_| Setup::new("").set("cluster.partitions=3"));
+    let ids = client_ids("meter");
+    ids.iter().for_each(|id| leave_session(&cluster[0], id, "cmd"));
+    cluster[0].client("operator").publish_all(numbered("cmd", 0..5, 1));
+
+    engine.kill(0);
+    let single = single_from(&backup_of(&cluster[0]), "");
+
+    ids.iter().for_each(|id| expect_numbers(&mut resume(&single, id), 0..5));
+    assert!(!cluster[0].path(&format!("data/cluster-{}/backup", cluster.name)).exists());
+}
+
+#[test]
 fn an_import_that_was_cut_short_is_served_by_no_node_until_it_is_repeated() {
     let (single, ids) = (Broker::start("persistence.enabled = true", 1), client_ids("meter"));
     ids.iter().for_each(|id| leave_session(&single, id, "cmd"));
     single.client("operator").publish_all(numbered("cmd", 0..5, 1));
+    // These make the last partition take long.
+    let noise = |number| Message::new(&format!("noise/{number}"), [(); 100_000].map(|()| rand::random::<u8>()));
+    single.client("operator").publish_all((0..40).map(noise).map(Message::retained));
     let Some(engine) = Engine::shared() else { return };
     let (backup, mut cluster) = (backup_of(&single), Cluster::on(engine.clone()));
     let setup = cluster.member(Setup::new("")).file("imported", &backup);

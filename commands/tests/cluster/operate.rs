@@ -8,6 +8,7 @@ use super::*;
 use crate::support::cluster::name_of;
 use crate::support::{Process, rusquitto};
 
+const ALERTS: &str = include_str!("../../../docs/prometheus-alerts.yml");
 const ADMIN: &str = "the admin's token";
 const MANAGER: &str = "a manager's token";
 const SETTINGS: &str = r#"
@@ -117,6 +118,9 @@ fn every_node_knows_all_clients_groups_and_messages() {
         let listed = ["partitions", "standby_for"].map(|key| own[key].as_array().unwrap().len() as f64);
         assert_eq!(["partitions_owned", "partitions_standby"].map(metric), listed);
         assert!(own["role"] == "member" && [4.0, 5.0].contains(&listed[0]) && metric("partitions_unserved") == 0.0);
+        for alerted in ALERTS.split([' ', '(', '[']).filter_map(|word| word.strip_prefix("rusquitto_cluster_")) {
+            assert!(metric(alerted) >= 0.0);
+        }
         assert!(metric("link_sent_bytes_total") > 0.0 && metric("lease_age_seconds") < 20.0);
     }
 
@@ -228,7 +232,7 @@ fn a_realm_is_renewed_rekeyed_and_ended_on_all_nodes_through_any() {
             cluster[node].ctl(&["realm", "delete", realm]);
         }
         cut_off(panels);
-        eventually("no node lists it", || NODES.all(|other| listed(other, realm).is_none()));
+        eventually("no node lists it", || NODES.into_iter().all(|other| listed(other, realm).is_none()));
         post(node, json!({ "realm": realm, "manager_key": old }));
         for mut panel in fill(realm, &old) {
             assert!(!panel.connack.session_present);

@@ -36,7 +36,13 @@ impl Visitor {
 
     /// With its revision.
     pub fn view(&self) -> Result<Option<(View, u64)>, JoinError> {
-        let found = self.wait_for(self.nats.get(VIEW_KEY))?;
+        let deadline = Instant::now() + PATIENCE;
+        let found = loop {
+            match self.wait_for(self.nats.get(VIEW_KEY)) {
+                Err(_) if Instant::now() < deadline => thread::sleep(RETRY),
+                outcome => break outcome?,
+            }
+        };
         found.map(|found| Ok((records::decode(&found.bytes)?, found.number))).transpose()
     }
 

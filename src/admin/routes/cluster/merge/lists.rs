@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hyper::{StatusCode, Uri};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::locate;
 use super::{Fields, Object, add_fields, take_list, text};
@@ -91,7 +91,7 @@ pub(in crate::admin::routes) async fn realms(mut inquiry: Inquiry, request: Node
                 if known.get("managed") == Some(&true.into()) {
                     std::mem::swap(&mut known, &mut realm);
                 }
-                add_fields(&mut realm, &known, ["registrations", "subscriptions", "queued"]);
+                add_counts(&mut realm, &known);
             }
             realms.insert(text(&realm, "realm").into(), realm);
         }
@@ -99,4 +99,14 @@ pub(in crate::admin::routes) async fn realms(mut inquiry: Inquiry, request: Node
     has_more |= realms.len() > size;
     let (mut names, page): (Vec<_>, Vec<_>) = realms.into_iter().take(size).unzip();
     inquiry.reply(json!({ "realms": page, "next": names.pop().filter(|_| has_more) }))
+}
+
+/// Each node counts its own sessions among a realm's registrations, and all the retained topics.
+fn add_counts(total: &mut Object, more: &Object) {
+    let count = |realm: &Object, key: &str| realm.get(key).and_then(Value::as_u64).unwrap_or(0);
+    let sessions = |realm: &Object| count(realm, "registrations").saturating_sub(count(realm, "retained_topics"));
+    let topics = count(total, "retained_topics").max(count(more, "retained_topics"));
+    let registrations = sessions(total) + sessions(more) + topics;
+    total.extend([("registrations".into(), registrations.into()), ("retained_topics".into(), topics.into())]);
+    add_fields(total, more, ["subscriptions", "queued"]);
 }
