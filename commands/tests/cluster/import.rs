@@ -156,9 +156,8 @@ fn sessions_groups_wills_and_realms_move_in_and_out_in_the_middle_of_their_work(
     let backup = backup_of(&cluster[0]);
     scene.play_out(&single_from(&backup, &settings));
 
-    let other = Cluster::on(cluster.engine.clone());
+    let mut other = Cluster::on(cluster.engine.clone());
     import(other.member(Setup::new(&settings).set("cluster.partitions=2")), backup).expect_code(0);
-    let mut other = other;
     other.add(other.member(Setup::new(&settings).set("cluster.partitions=2")));
     scene.play_out(&other[0]);
 }

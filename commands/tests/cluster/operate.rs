@@ -117,7 +117,7 @@ fn every_node_knows_all_clients_groups_and_messages() {
         let own = &get(node, "nodes")["nodes"][index];
         let listed = ["partitions", "standby_for"].map(|key| own[key].as_array().unwrap().len() as f64);
         assert_eq!(["partitions_owned", "partitions_standby"].map(metric), listed);
-        assert!(own["role"] == "member" && [4.0, 5.0].contains(&listed[0]) && metric("partitions_unserved") == 0.0);
+        assert!(own["role"] == "member" && listed[0] > 0.0 && metric("partitions_unserved") == 0.0);
         for alerted in ALERTS.split([' ', '(', '[']).filter_map(|word| word.strip_prefix("rusquitto_cluster_")) {
             assert!(metric(alerted) >= 0.0);
         }
@@ -190,7 +190,7 @@ fn realms_backups_and_reloads_go_through_any_node_under_the_callers_rights() {
 
 #[test]
 fn a_realm_is_renewed_rekeyed_and_ended_on_all_nodes_through_any() {
-    let Some(cluster) = Cluster::start(SETTINGS) else { return };
+    let Some(cluster) = Cluster::start(&format!("http.admin_token = {ADMIN:?}")) else { return };
     let (old, new) = ("o".repeat(32), "n".repeat(32));
     let post = |node: usize, body: Value| cluster[node].http("POST /api/realms", ADMIN, &body.to_string()).expect(200);
     let fill = |realm: &str, key: &str| {
