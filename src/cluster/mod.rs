@@ -49,7 +49,7 @@ pub(crate) use log::Promotion;
 pub(crate) use log::compact;
 #[cfg(test)]
 pub(crate) use membership::{Candidate, Membership};
-pub(crate) use node::{ClusterError, Host, Importer, Node, OwnStore};
+pub(crate) use node::{ClusterError, Host, Importer, Node, OwnStore, back_up, check_files};
 #[cfg(test)]
 pub(crate) use partition::{LocalPartition, Turn};
 pub(crate) use records::Incarnation;

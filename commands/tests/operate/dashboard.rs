@@ -94,7 +94,10 @@ fn every_panel_has_data_and_the_alerts_that_should_fire_do() {
     }
     // A rule about a metric that does not exist would be healthy, and silent for ever.
     let words = ALERTS.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    words.filter(|word| word.starts_with("rusquitto_")).for_each(&mut eventually_with_traffic);
+    // The cluster's tests look for the metrics that only a node has.
+    words
+        .filter(|word| word.starts_with("rusquitto_") && !word.starts_with("rusquitto_cluster_"))
+        .for_each(&mut eventually_with_traffic);
 
     broker.ctl(&["drain", "--over", "1d"]);
     let is_raised = |name| prometheus.rules().iter().any(|rule| rule["name"] == name && rule["state"] != "inactive");

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use self::table::{LevelHashes, Name, Table, name_of};
 use crate::message::Message;
 use crate::observe::{Past, Recall};
-use crate::realm::{Realm, RealmId, Registration};
+use crate::realm::{Realm, RealmId, TopicRegistration};
 use crate::time::{Millis, NEVER};
 use crate::topic::matches;
 
@@ -18,7 +18,7 @@ const RUN: usize = 256;
 
 /// One of a realm's registrations, held for a retained topic by the replica of the shard where it was made.
 pub(crate) struct TopicClaim {
-    _registration: Registration,
+    _registration: TopicRegistration,
     /// The connection that made the topic, in that shard's terms.
     pub creator: u64,
 }
@@ -26,7 +26,7 @@ pub(crate) struct TopicClaim {
 impl TopicClaim {
     /// `None` when the realm is at `limit`.
     pub(crate) fn take(realm: &Arc<Realm>, limit: Option<u64>, creator: u64) -> Option<Self> {
-        Registration::take(realm, limit).map(|_registration| Self { _registration, creator })
+        TopicRegistration::take(realm, limit).map(|_registration| Self { _registration, creator })
     }
 }
 
