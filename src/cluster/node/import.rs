@@ -30,7 +30,7 @@ pub(crate) struct Importer {
 impl Importer {
     pub fn connect(cluster: &config::Cluster) -> Result<Self, ClusterError> {
         let (visitor, me) = (Visitor::connect(cluster, "import")?, Incarnation(rand::random_range(256..=u64::MAX)));
-        visitor.wait_for(visitor.nats.make_streams())?;
+        visitor.make_streams()?;
         let new = || (View::new(me.0, ClusterKey { secret: rand::random(), partitions: cluster.partitions }), 0);
         let (view, revision) = visitor.view()?.unwrap_or_else(new);
         if view.key.partitions != cluster.partitions {

@@ -9,7 +9,7 @@ use super::ClusterError;
 use crate::cluster::engine::Registry;
 use crate::cluster::log::{Follower, LogError};
 use crate::cluster::membership::JoinError;
-use crate::cluster::nats::{Access, Nats, NatsStream};
+use crate::cluster::nats::{Access, ConnectError, Nats, NatsStream};
 use crate::cluster::records::{self, VIEW_KEY, View};
 use crate::config;
 use crate::runtime::TokioThread;
@@ -34,15 +34,13 @@ impl Visitor {
         self.tokio.handle().block_on(work)
     }
 
+    pub fn make_streams(&self) -> Result<(), ConnectError> {
+        patiently(|| self.wait_for(self.nats.make_streams()), ConnectError::may_pass)
+    }
+
     /// With its revision.
     pub fn view(&self) -> Result<Option<(View, u64)>, JoinError> {
-        let deadline = Instant::now() + PATIENCE;
-        let found = loop {
-            match self.wait_for(self.nats.get(VIEW_KEY)) {
-                Err(_) if Instant::now() < deadline => thread::sleep(RETRY),
-                outcome => break outcome?,
-            }
-        };
+        let found = patiently(|| self.wait_for(self.nats.get(VIEW_KEY)), |_| true)?;
         found.map(|found| Ok((records::decode(&found.bytes)?, found.number))).transpose()
     }
 
@@ -55,6 +53,16 @@ impl Visitor {
             read_to_present(&mut follower).map(|()| follower)
         };
         view.key.all_partitions().map(copy).collect()
+    }
+}
+
+fn patiently<T, E>(attempt: impl Fn() -> Result<T, E>, may_pass: impl Fn(&E) -> bool) -> Result<T, E> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Err(error) if may_pass(&error) && Instant::now() < deadline => thread::sleep(RETRY),
+            outcome => return outcome,
+        }
     }
 }
 
