@@ -13,8 +13,6 @@ const ACK_DELAY: Millis = 20;
 const ACK_BYTES: usize = WINDOW / 8;
 const FIRST_TIMEOUT: Millis = 200;
 const LONGEST_TIMEOUT: Millis = 800;
-/// With so many unacknowledged, the next waits for an acknowledgement or a millisecond. The engine's cost is by the frame.
-const FRAMES_AHEAD: usize = 2;
 /// What a frame counts for beyond its items, so that the window bounds the number of small ones too.
 const FRAME_COST: usize = 256;
 
@@ -24,7 +22,6 @@ pub(super) struct Channel {
     unacknowledged: VecDeque<Vec<u8>>,
     acknowledged: u64,
     bytes: usize,
-    pushed_at: Millis,
     /// How many of them have been sent since it last went back.
     sent: usize,
     /// After a timeout only the first is sent, until there is an answer.
@@ -48,7 +45,6 @@ impl Channel {
             unacknowledged: VecDeque::new(),
             acknowledged: 0,
             bytes: 0,
-            pushed_at: 0,
             sent: 0,
             is_probing: false,
             timeout: FIRST_TIMEOUT,
@@ -66,18 +62,12 @@ impl Channel {
         self.bytes < WINDOW
     }
 
-    /// Whether more should gather before the next frame is made.
-    pub fn is_gathering(&self, now: Millis) -> bool {
-        self.unacknowledged.len() >= FRAMES_AHEAD && self.pushed_at == now
-    }
-
     /// Whether the other node has all that was pushed.
     pub fn is_flushed(&self) -> bool {
         self.unacknowledged.is_empty()
     }
 
-    pub fn push(&mut self, items: Vec<u8>, now: Millis) {
-        self.pushed_at = now;
+    pub fn push(&mut self, items: Vec<u8>) {
         self.bytes += FRAME_COST + items.len();
         self.unacknowledged.push_back(items);
     }

@@ -108,11 +108,7 @@ impl Exchange {
         *known = Some(carrier.clone());
         let mut next = NEVER;
         for (&node, link) in links {
-            if !link.channel.is_gathering(now) {
-                link.make_frames(pipes, now);
-            } else if !link.ready.is_empty() {
-                next = next.min(now + 1);
-            }
+            link.make_frames(pipes);
             while let Some(frame) = link.channel.poll(now) {
                 traffic.bytes_sent += frame.len() as u64;
                 frames.push((node, frame));
@@ -140,7 +136,7 @@ impl Exchange {
 
 impl Link {
     /// Each pipe gets a turn, and then goes to the back if it has more.
-    fn make_frames(&mut self, pipes: &mut Slab<PipeState>, now: Millis) {
+    fn make_frames(&mut self, pipes: &mut Slab<PipeState>) {
         while self.channel.has_room() && !self.ready.is_empty() {
             let mut items = Vec::new();
             while items.len() < FRAME_BYTES
@@ -157,7 +153,7 @@ impl Link {
                 }
             }
             if !items.is_empty() {
-                self.channel.push(items, now);
+                self.channel.push(items);
             }
         }
     }
