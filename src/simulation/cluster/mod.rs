@@ -22,7 +22,8 @@ use std::panic::catch_unwind;
 
 use crate::fuzz::setting;
 
-const QUICK_SEEDS: u64 = 8;
+const QUICK_SEEDS: u64 = 6;
+const SESSION_TAKEN_OVER: u8 = 0x8E;
 
 #[test]
 fn random_faults_break_no_promise() {

@@ -27,6 +27,8 @@ pub(super) struct Inbox {
     pub since: Option<Moment>,
     /// The messages in the order of their coming.
     pub got: Vec<usize>,
+    /// By topic, the last of them that was to be retained.
+    pub retained: BTreeMap<String, usize>,
 }
 
 #[derive(Default)]
@@ -67,10 +69,11 @@ impl Model {
         }
     }
 
-    /// Only QoS 1 may come twice.
+    /// Only QoS 1 may come twice, and what is replayed to a SUBSCRIBE that is sent again.
     pub fn check_once(&self, inbox: &Inbox) {
         let mut seen = BTreeSet::new();
-        for &number in inbox.got.iter().filter(|&&number| self.sent[number].qos != 1) {
+        let may_be_replayed = |it: &Sent| it.retain && inbox.since.is_none_or(|since| it.at < since);
+        for &number in inbox.got.iter().filter(|&&it| self.sent[it].qos != 1 && !may_be_replayed(&self.sent[it])) {
             assert!(seen.insert(number), "{} has had {number} twice: {:?}", inbox.name, self.sent[number]);
         }
     }

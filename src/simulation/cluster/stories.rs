@@ -1,12 +1,12 @@
 //! What a cluster costs, and behaviour that needs one fault at one moment.
 
+use super::SESSION_TAKEN_OVER;
 use super::process::{LEASE, Thread};
 use super::world::Cluster;
 use crate::simulation::client::Event;
 use crate::simulation::wire::{Connect, Publish, numbered};
 
 const WILL_GRACE: u64 = 15_000;
-const SESSION_TAKEN_OVER: u8 = 0x8E;
 
 /// Three nodes of two shards, at rest.
 fn three_nodes() -> Cluster {

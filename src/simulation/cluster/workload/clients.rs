@@ -1,9 +1,10 @@
 //! What the clients do, and what they see.
 
 use super::{Run, WILL_GRACE, note};
-use crate::simulation::client::Event;
+use crate::simulation::client::{Client, Event};
+use crate::simulation::cluster::SESSION_TAKEN_OVER;
 use crate::simulation::cluster::model::{Inbox, Sent};
-use crate::simulation::wire::{Connect, NO_REPLAY, Publish, numbered};
+use crate::simulation::wire::{Connect, Publish, RETAIN_AS_PUBLISHED, numbered};
 use crate::time::Millis;
 
 /// A client waits so long for its CONNACK, and so long after a connection that has failed.
@@ -101,6 +102,13 @@ impl Run {
             1 => self.cluster.clients[connection].socket.reset(),
             _ => return self.dial(actor),
         }
+        if actor != WITNESS && self.actors[actor].role == Role::Subscriber && self.actors[actor].is_durable {
+            // Another takes its place, so that durable subscriptions are made in the middle of storms too.
+            let successor = Actor::new(Role::Subscriber, self.actors.len() + self.past_ids.len(), true);
+            let Actor { id, inbox, .. } = std::mem::replace(&mut self.actors[actor], successor);
+            self.past_ids.push(id);
+            self.past_inboxes.push(inbox);
+        }
         if self.chance(0.3) {
             self.actors[actor].away_until = self.cluster.now.steady + self.pick(0..3000);
         }
@@ -193,9 +201,17 @@ impl Run {
                     self.wills[number_of(&will)].heard += usize::from(index == WITNESS)
                 }
                 Event::Message(publish) if actor.role == Role::Member => self.group.got.push(number_of(&publish)),
-                Event::Message(publish) => actor.inbox.got.push(number_of(&publish)),
+                Event::Message(publish) => {
+                    actor.inbox.got.push(number_of(&publish));
+                    actor.inbox.retained.extend(publish.retain.then(|| (publish.topic.clone(), number_of(&publish))));
+                }
                 Event::Resent(publish) => self.model.sent[number_of(&publish)].was_resent = true,
-                Event::Closed(_) => self.note_end(index),
+                Event::Closed(code) => {
+                    let is_taken_over =
+                        |will: &&mut Will| will.connection == connection && code == Some(SESSION_TAKEN_OVER);
+                    self.wills.iter_mut().filter(is_taken_over).for_each(|will| will.is_armed = false);
+                    self.note_end(index);
+                }
                 _ => {}
             }
         }
@@ -208,11 +224,14 @@ impl Run {
         // A device's earlier CONNECT with Clean Start may come at any time.
         actor.has_session = actor.is_durable && actor.role != Role::Device;
         if let Some(filter) = actor.filter().filter(|_| actor.inbox.since.is_none()) {
-            self.cluster.clients[connection].subscribe(filter, 2 | NO_REPLAY, 0);
+            self.cluster.clients[connection].subscribe(filter, 2 | RETAIN_AS_PUBLISHED, 0);
         }
+        // A CONNECT that it has given up on may yet take the session over.
+        let is_stray = |client: &Client| !client.connected && !client.socket.closed;
+        let has_stray = actor.connections.iter().any(|(it, _)| is_stray(&self.cluster.clients[*it]));
         for will in self.wills.iter_mut().filter(|will| actor.connections.iter().any(|(it, _)| *it == will.connection))
         {
-            will.is_armed = will.connection == connection;
+            will.is_armed = will.connection == connection && !has_stray;
             will.is_cancelled |= will.orphaned_at.take().is_some_and(|at| now < at + WILL_GRACE);
         }
     }

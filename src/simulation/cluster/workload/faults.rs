@@ -25,14 +25,14 @@ impl Run {
         self.cluster.start(node, shards);
     }
 
-    pub(super) fn inject_fault(&mut self) {
+    pub(super) fn inject_fault(&mut self, is_mild: bool) {
         let (node, now) = (self.pick(0..self.cluster.nodes.len()), self.cluster.now.steady);
-        let longest = [100, 1500, 3000, 7000][self.pick(0..4)];
+        let longest = [100, 500, 1500, 3000, 7000][self.pick(0..if is_mild { 3 } else { 5 })];
         let until = now + self.pick(0..longest);
         if self.cluster.nodes[node].process.is_none() {
             return;
         }
-        let (what, remedy) = match self.pick(0..14) {
+        let (what, remedy) = match if is_mild { [2, 4, 10, 12][self.pick(0..4)] } else { self.pick(0..14) } {
             0 | 1 => {
                 self.kill(node);
                 ("is killed".into(), Some(Remedy::Start(node)))

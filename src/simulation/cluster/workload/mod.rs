@@ -29,7 +29,9 @@ struct Run {
     cluster: Cluster,
     model: Model,
     actors: Vec<Actor>,
-    /// Those of the clean connections that have ended.
+    /// Of the durable sessions that have been left behind.
+    past_ids: Vec<String>,
+    /// Of those, and of the clean connections that have ended.
     past_inboxes: Vec<Inbox>,
     group: Inbox,
     /// Its members are all clean, and one has gone since the last rest, with whatever it held.
@@ -64,12 +66,13 @@ impl Run {
         let capacity = format!("runtime.mesh_capacity={}", [2, 64][seed as usize / 12 % 2]);
         let assignments = [&*strategy, &grace, &capacity, "server.will_on_takeover=false"];
         let cluster = Cluster::new(seed, 1 + (seed / 3 % 4) as u8, &assignments);
-        let (model, actors, past_inboxes, wills, remedies) = Default::default();
+        let (model, actors, past_ids, past_inboxes, wills, remedies) = Default::default();
         let group = Inbox { name: "the group".into(), ..Inbox::default() };
         let mut run = Self {
             cluster,
             model,
             actors,
+            past_ids,
             past_inboxes,
             group,
             has_group_leaked: false,
@@ -80,7 +83,7 @@ impl Run {
         };
         ledger::take();
         note!(run, "{} partitions, {assignments:?}", run.cluster.key.partitions);
-        for node in 0..run.pick(1..=3) {
+        for node in 0..[1, 2, 2, 3, 3, 3][run.pick(0..6)] {
             run.start(node);
         }
         let durable_members = run.pick(0..=3);
@@ -117,12 +120,14 @@ impl Run {
         let mut engine = self.cluster.engine.state();
         (engine.failing, engine.losing) = (failing, losing);
         drop(engine);
-        let (hopping, breaking) = ([0.02, 0.15][self.pick(0..2)], [0.01, 0.03, 0.06][self.pick(0..3)]);
+        let (hopping, breaking) = ([0.02, 0.15][self.pick(0..2)], [0.02, 0.06, 0.15][self.pick(0..3)]);
+        // A mild storm has no node die, so that much goes on while the partitions move.
+        let is_mild = self.chance(0.4);
         note!(self, "a storm: failing {failing}, losing {losing}, lags {:?}", self.cluster.faults.lags);
         for _ in 0..self.pick(60..240) {
             let actor = self.pick(0..self.actors.len());
             if self.chance(breaking) {
-                self.inject_fault();
+                self.inject_fault(is_mild);
             } else if self.chance(hopping) {
                 self.hop(actor);
             } else {

@@ -71,6 +71,11 @@ impl Run {
         self.check_wills();
         let values = self.retained_values();
         self.model.check_retained(&values);
+        for actor in self.actors.iter().filter(|it| it.role == Role::Subscriber) {
+            for (topic, value) in values.iter().filter(|(_, it)| !actor.is_durable || self.model.sent[**it].qos > 0) {
+                assert_eq!(actor.inbox.retained.get(topic), Some(value), "what {} has last had of {topic}", actor.id);
+            }
+        }
     }
 
     /// Each acknowledged message has reached a member, or has been counted as dropped.
@@ -130,8 +135,8 @@ impl Run {
     /// Everyone leaves for good, and nothing may be left of them.
     pub(super) fn finish(&mut self) {
         let retained = self.retained_values().len() as u64;
-        for index in 0..self.actors.len() {
-            let connect = Connect::new(&self.actors[index].id);
+        for id in Vec::from_iter(self.actors.iter().map(|actor| &actor.id).chain(&self.past_ids).cloned()) {
+            let connect = Connect::new(id);
             let node = self.pick(0..self.cluster.nodes.len());
             let connection = self.cluster.connect(node, connect);
             self.cluster.clients[connection].disconnect(None);
