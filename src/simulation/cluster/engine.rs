@@ -13,10 +13,13 @@ use crate::cluster::{EngineError, Incarnation, Registry, Stream, Versioned};
 use crate::simulation::host::Alarm;
 use crate::time::{Millis, NEVER};
 
+pub(super) const LEASE: Millis = 4000;
 /// How long a request to the registry waits for an answer that does not come.
 const TIMEOUT: Millis = 500;
 /// What a stream's pause counts for.
 const PAUSE: Millis = 100;
+/// For how long a doomed stream fails, which is as long as a writer tries.
+const DOOM: Millis = LEASE * 85 / 100;
 
 #[derive(Clone)]
 pub(super) struct Engine(Arc<Mutex<State>>);
@@ -38,7 +41,7 @@ pub(super) struct State {
     pub losing: f64,
     /// It has no majority. Frames still pass.
     pub is_down: bool,
-    /// These four are by node.
+    /// Nodes go by their numbers.
     pub cuts: BTreeMap<usize, Cut>,
     pub listeners: BTreeMap<usize, Incarnation>,
     /// Its next append fails for as long as it tries, and may land later.
@@ -289,8 +292,6 @@ impl Stream for Entries {
 
     fn pause(&mut self) {
         self.paused += PAUSE;
-        if self.is_doomed && self.paused >= super::process::LEASE * 85 / 100 {
-            self.is_doomed = false;
-        }
+        self.is_doomed &= self.paused < DOOM;
     }
 }

@@ -13,7 +13,7 @@ use futures_util::future::select;
 use rand::RngExt;
 
 use super::broker::{Broker, OwnedStore};
-use super::engine::{Engine, Entries, Keys};
+use super::engine::{Engine, Entries, Keys, LEASE};
 use crate::cluster::{Candidate, Incarnation, LocalPartition, Membership, Registry, Roster, Standing, Turn};
 use crate::mesh::Wake;
 use crate::realm::ClusterKey;
@@ -26,7 +26,6 @@ use crate::simulation::host::Alarm;
 use crate::store::Disk;
 use crate::time::{Millis, NEVER, Time};
 
-pub(super) const LEASE: Millis = 4000;
 const RETRY: Duration = Duration::from_millis(250);
 const STOP_POLL: Millis = 10;
 

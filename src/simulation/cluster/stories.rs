@@ -1,12 +1,15 @@
 //! What a cluster costs, and behaviour that needs one fault at one moment.
 
 use super::SESSION_TAKEN_OVER;
-use super::process::{LEASE, Thread};
+use super::engine::LEASE;
+use super::process::Thread;
 use super::world::Cluster;
 use crate::simulation::client::Event;
 use crate::simulation::wire::{Connect, Publish, numbered};
 
 const WILL_GRACE: u64 = 15_000;
+/// It comes after the two shards.
+const GATEWAY: Thread = Thread::Peer(2);
 
 /// Three nodes of two shards, at rest.
 fn three_nodes() -> Cluster {
@@ -25,7 +28,7 @@ impl Cluster {
         (0..self.key.partitions).find(|&partition| routes.get(usize::from(partition)) == Some(&Some(me)))
     }
 
-    /// A client whose id belongs to that partition.
+    /// A client whose id belongs to a partition on that node.
     fn client_of(&self, node: usize, name: &str) -> Connect {
         let is_its = |id: &String| Some(self.key.partition_of(id)) == self.partition_on(node);
         Connect::new((0..1000).map(|number| format!("{name}-{number}")).find(is_its).expect("it has a partition"))
@@ -41,6 +44,11 @@ impl Cluster {
 
     fn bytes_sent(&self, node: usize) -> u64 {
         self.nodes[node].process.as_ref().expect("it runs").roster.exchange.traffic().bytes_sent
+    }
+
+    fn stall(&mut self, node: usize, thread: Thread, millis: u64) {
+        let until = self.now.steady + millis;
+        self.process(node).stalls.insert(thread, until);
     }
 
     fn jam(&mut self, from: usize, to: usize, millis: u64) {
@@ -76,8 +84,7 @@ fn a_slow_node_holds_back_only_the_publishers_that_feed_it() {
     let slow = cluster.subscriber(1, Connect::new("slow"), "slow", 0);
     let quick = cluster.subscriber(2, Connect::new("quick"), "quick", 1);
     let [feeder, other] = ["feeder", "other"].map(|id| cluster.connect(0, Connect::new(id)));
-    let until = cluster.now.steady + 1000;
-    cluster.process(1).stalls.insert(Thread::Peer(2), until);
+    cluster.stall(1, GATEWAY, 1000);
 
     cluster.publish_numbered(feeder, "slow", 160, 64 << 10, 0);
     cluster.wait(500);
@@ -167,4 +174,37 @@ fn a_publisher_keeps_its_order_while_its_partition_moves() {
     let mut texts = cluster.texts(subscriber);
     texts.retain(|text| *text != "first");
     assert_eq!(texts, ["second", "third"]);
+}
+
+#[test]
+fn a_client_that_connects_just_as_its_partition_moves_finds_its_session() {
+    let mut cluster = three_nodes();
+    let connect = cluster.client_of(1, "device").persistent();
+    let old = cluster.connect(0, connect.clone());
+    cluster.clients[old].disconnect(None);
+    cluster.settle();
+
+    cluster.stall(1, GATEWAY, 1000);
+    let new = cluster.send_connect(0, connect, Some(old));
+    cluster.settle();
+    cluster.process(1).set_draining(true);
+
+    cluster.wait_until(|cluster| cluster.clients[new].connected);
+    assert_eq!(cluster.clients[new].events, [Event::Connected { present: true }]);
+    assert_eq!(cluster.partition_on(1), None);
+}
+
+#[test]
+fn the_last_node_stops_although_one_of_its_stores_is_slow() {
+    let mut cluster = Cluster::new(0, 1, &[]);
+    cluster.start(0, 1);
+    cluster.wait_until(|cluster| cluster.is_whole());
+    let now = cluster.now.steady;
+
+    cluster.stall(0, Thread::Partition(0), 500);
+    cluster.process(0).begin_stop(now);
+    cluster.wait(400);
+
+    assert_eq!(cluster.process(0).stores().count(), 1, "it has taken the other partition again");
+    assert!(cluster.wait_until(|cluster| cluster.running().count() == 0) < 1000);
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::clients::{Role, number_of};
 use super::{Run, WILL_GRACE, note};
 use crate::delivery::ledger;
+use crate::simulation::cluster::process::Process;
 use crate::simulation::wire::Connect;
 use crate::time::{Millis, NEVER};
 
@@ -38,7 +39,7 @@ impl Run {
         if !self.remedies.is_empty() || self.cluster.running().any(|(_, process)| !process.stalls.is_empty()) {
             return Some("a fault goes on".into());
         } else if !self.cluster.is_whole() {
-            let state = |(node, it): (_, &crate::simulation::cluster::process::Process)| {
+            let state = |(node, it): (_, &Process)| {
                 (node, it.roster.why_not_ready(self.cluster.now.steady), it.roster.routes())
             };
             return Some(format!("the cluster is not whole: {:?}", Vec::from_iter(self.cluster.running().map(state))));
