@@ -29,6 +29,7 @@ impl Api {
                 "created_at": record.as_ref().map(|record| record.created_at),
                 "expires_at": expires_at,
                 "registrations": realm.registrations.get(),
+                "retained_topics": realm.retained_topics.get(),
                 "subscriptions": realm.subscriptions.get(),
                 "queued": realm.queued.get(),
             })
