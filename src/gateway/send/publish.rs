@@ -78,7 +78,7 @@ impl Gateway {
             Then { sent: Some(Sent { publisher, asked: is_awaited.then_some(asked), is_detour }), ..Then::default() };
         let among = if is_detour { Among::All } else { Among::Remote };
         let shares = groups.into_iter().filter_map(|group| self.share(group, &message, among, is_detour)).collect();
-        let row = MessageRow { message, retain, shares };
+        let mut row = MessageRow { message, retain, shares };
         if let Some((session, packet_id)) = receipt {
             match self.hosted.get_mut(&session.partition()).filter(|hosted| !hosted.is_closing()) {
                 // The store takes no receipt for a session that has ended meanwhile.
@@ -98,6 +98,11 @@ impl Gateway {
                 then,
             );
         } else {
+            // Its shard has served this node's plain subscriptions, which a share for here must not reach again.
+            let here = Place::Node(self.me);
+            for share in Vec::from_iter(row.shares.extract_if(.., |share| !is_detour && share.place == here)) {
+                self.send_share(share, row.message.clone());
+            }
             let mut places = self.places_wanting(&row.message, is_detour);
             // The publisher may have just subscribed to it.
             let own = Place::Partition(publisher.partition());

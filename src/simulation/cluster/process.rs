@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use futures_util::future::select;
+use futures_util::future::{LocalBoxFuture, select};
 use rand::RngExt;
 
 use super::broker::{Broker, OwnedStore};
@@ -76,7 +76,7 @@ pub(super) struct Process {
     lag: Millis,
     keepers: Vec<Keeper>,
     /// Its alarm, like the carrier's, is on the engine's clock.
-    member: Option<(Pin<Box<dyn Future<Output = ()>>>, Alarm)>,
+    member: Option<(LocalBoxFuture<'static, ()>, Alarm)>,
     is_leaving: Rc<Cell<bool>>,
     carrier: Alarm,
     /// With when that step is given up.

@@ -208,3 +208,19 @@ fn the_last_node_stops_although_one_of_its_stores_is_slow() {
     assert_eq!(cluster.process(0).stores().count(), 1, "it has taken the other partition again");
     assert!(cluster.wait_until(|cluster| cluster.running().count() == 0) < 1000);
 }
+
+#[test]
+fn a_message_for_a_member_that_has_just_left_reaches_no_subscriber_twice() {
+    let mut cluster = three_nodes();
+    let subscriber = cluster.subscriber(0, Connect::new("subscriber"), "jobs", 2);
+    let [near, far] =
+        [0, 1].map(|node| cluster.subscriber(node, Connect::new(format!("member-{node}")), "$share/all/jobs", 2));
+    let publishers = Vec::from_iter((0..6).map(|it| cluster.connect(0, Connect::new(format!("publisher-{it}")))));
+
+    (0..2).for_each(|shard| cluster.stall(0, Thread::Peer(shard), 100));
+    cluster.clients[far].disconnect(None);
+    publishers.iter().for_each(|&publisher| cluster.publish_numbered(publisher, "jobs", 1, 0, 2));
+    cluster.wait(200);
+
+    assert_eq!([cluster.texts(subscriber).len(), cluster.texts(near).len()], [6, 6]);
+}
