@@ -144,7 +144,14 @@ impl Gateway {
     }
 
     pub(super) fn handle_displace(&mut self, host: Incarnation, question: u64, claim: Box<Claim>, is_forced: bool) {
+        self.ask_for_patience(host, question, claim.client);
         self.take_order(host, claim.client, Order::Displace { question, claim, is_forced });
+    }
+
+    fn ask_for_patience(&mut self, host: Incarnation, question: u64, client: ClientKey) {
+        if self.lanes.has_retained(client) {
+            self.send(host, Item::Yielding { question, client });
+        }
     }
 
     pub(super) fn handle_supersede(&mut self, host: Incarnation, client: ClientKey) {
@@ -193,6 +200,7 @@ impl Gateway {
         if let Displacement { unanswered: 0, host, question, is_granted } = *asked {
             self.claims.displacements.remove(&number);
             if self.directory.host_of(client.partition()) == Some(host) {
+                self.ask_for_patience(host, question, client);
                 self.in_order(client, Step::Tell(Item::Displaced { question, client, is_granted }));
             }
         }

@@ -40,11 +40,19 @@ impl Gateway {
             self.last_serial += 1;
             let (question, contest) = (self.last_serial, hosted.register.contests.entry(client).or_default());
             (contest.asked, contest.question, contest.is_refused) = (Vec::from_iter(others.clone()), question, false);
+            contest.yielding.clear();
             hosted.register.deadlines.push_back((self.now.steady + PATIENCE, client, question));
             for node in others {
                 self.send(node, Item::Displace { question, claim: claim.clone(), is_forced: false });
             }
             return;
+        }
+    }
+
+    pub(super) fn handle_yielding(&mut self, node: Incarnation, question: u64, client: ClientKey) {
+        let contest = self.hosted_for(client.partition(), node).and_then(|it| it.register.contests.get_mut(&client));
+        if let Some(contest) = contest.filter(|it| it.question == question && !it.yielding.contains(&node)) {
+            contest.yielding.push(node);
         }
     }
 
@@ -95,15 +103,20 @@ impl Gateway {
         {
             let is_open = |contest: &&mut Contest| contest.question == question && !contest.asked.is_empty();
             let Some(contest) = hosted.register.contests.get_mut(&client).filter(is_open) else { continue };
-            if contest.asked == [self.me] {
+            let is_awaited =
+                |node: &Incarnation| *node == self.me || (contest.yielding.contains(node) && self.peers.has(*node));
+            let silent = Vec::from_iter(contest.asked.iter().copied().filter(|node| !is_awaited(node)));
+            if silent.is_empty() {
+                hosted.register.deadlines.push_back((self.now.steady + PATIENCE, client, question));
                 continue;
             }
-            let (silent, claim) = (std::mem::take(&mut contest.asked), contest.claimants[0].claim.clone());
+            contest.asked.clear();
+            let claim = contest.claimants[0].claim.clone();
             if contest.is_refused {
                 self.answer(client, false);
                 continue;
             }
-            for node in silent.into_iter().filter(|&node| node != self.me) {
+            for node in silent {
                 hosted.register.forget_node(node, Some(client));
                 self.peers.send(
                     node,

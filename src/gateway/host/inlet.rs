@@ -54,6 +54,7 @@ impl Gateway {
             Item::Displaced { question, client, is_granted } => {
                 self.handle_displaced(from, question, client, is_granted)
             }
+            Item::Yielding { question, client } => self.handle_yielding(from, question, client),
             Item::Release(client) => {
                 if let Some(hosted) = self.hosted_for(client.partition(), from) {
                     hosted.register.release(client, from);

@@ -22,6 +22,8 @@ pub(super) struct Contest {
     /// The nodes that have been asked to give it up, with the number of that question.
     pub asked: Vec<Incarnation>,
     pub question: u64,
+    /// Those of them that are waited for while they are members.
+    pub yielding: Vec<Incarnation>,
     pub is_refused: bool,
 }
 

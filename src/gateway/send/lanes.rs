@@ -195,6 +195,14 @@ impl Lanes {
         self.lanes.get(&client).is_some_and(|lane| lane.road != Road::Direct || !lane.waiting.is_empty())
     }
 
+    pub fn has_retained(&self, client: ClientKey) -> bool {
+        let is_retained = |step: &Step| matches!(step, Step::Message(outgoing) if outgoing.retain.is_some());
+        self.lanes.get(&client).is_some_and(|lane| {
+            matches!(lane.road, Road::Retained | Road::Receipt { is_retained: true } | Road::Will { is_retained: true })
+                || lane.waiting.iter().any(is_retained)
+        })
+    }
+
     pub fn has_verdict(&self, client: ClientKey) -> bool {
         self.lanes.get(&client).is_some_and(|lane| lane.waiting.iter().any(|step| matches!(step, Step::Verdict(_))))
     }

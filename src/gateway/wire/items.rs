@@ -93,6 +93,11 @@ pub(crate) enum Item {
         claim: Box<Claim>,
         is_forced: bool,
     },
+    /// `Displaced` follows once the client's retained messages have arrived, since they could replace its later ones.
+    Yielding {
+        question: u64,
+        client: ClientKey,
+    },
     Displaced {
         question: u64,
         client: ClientKey,
@@ -320,4 +325,5 @@ wire_enum!(Item {
     20 => Displaced { question, client, is_granted },
     21 => Slow { publisher, fill, is_passed_on },
     22 => Supersede(client),
+    23 => Yielding { question, client },
 });

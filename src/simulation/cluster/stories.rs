@@ -224,3 +224,24 @@ fn a_message_for_a_member_that_has_just_left_reaches_no_subscriber_twice() {
 
     assert_eq!([cluster.texts(subscriber).len(), cluster.texts(near).len()], [6, 6]);
 }
+
+#[test]
+fn a_retained_value_from_an_earlier_connection_does_not_replace_a_later_one() {
+    let mut cluster = three_nodes();
+    let keeper = cluster.process(0).roster.keeper();
+    let keeper = (0..3).find(|&node| cluster.process(node).broker.as_ref().map(|it| it.seat.me) == keeper).unwrap();
+    let [first, second] = [1, 2].map(|step| (keeper + step) % 3);
+    let connect = cluster.client_of(second, "device");
+    let old = cluster.connect(first, connect.clone());
+
+    cluster.jam(first, keeper, 2500);
+    cluster.clients[old].publish(Publish::new("state", "old", 1).retained());
+    cluster.settle();
+    let new = cluster.connect(second, connect);
+    cluster.clients[new].publish(Publish::new("state", "new", 1).retained());
+    cluster.wait(3000);
+
+    let reader = cluster.subscriber(keeper, Connect::new("reader"), "state", 1);
+    cluster.wait(100);
+    assert_eq!(cluster.texts(reader), ["new"]);
+}
