@@ -3,17 +3,17 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use futures_util::future::select;
+use futures_util::future::{LocalBoxFuture, select};
 use rand::RngExt;
 
 use super::broker::{Broker, OwnedStore};
-use super::engine::{Engine, Entries, Keys};
+use super::engine::{Engine, Entries, Keys, LEASE};
 use crate::cluster::{Candidate, Incarnation, LocalPartition, Membership, Registry, Roster, Standing, Turn};
 use crate::mesh::Wake;
 use crate::realm::ClusterKey;
@@ -26,7 +26,6 @@ use crate::simulation::host::Alarm;
 use crate::store::Disk;
 use crate::time::{Millis, NEVER, Time};
 
-pub(super) const LEASE: Millis = 4000;
 const RETRY: Duration = Duration::from_millis(250);
 const STOP_POLL: Millis = 10;
 
@@ -77,7 +76,7 @@ pub(super) struct Process {
     lag: Millis,
     keepers: Vec<Keeper>,
     /// Its alarm, like the carrier's, is on the engine's clock.
-    member: Option<(Pin<Box<dyn Future<Output = ()>>>, Alarm)>,
+    member: Option<(LocalBoxFuture<'static, ()>, Alarm)>,
     is_leaving: Rc<Cell<bool>>,
     carrier: Alarm,
     /// With when that step is given up.

@@ -1,12 +1,15 @@
 //! What a cluster costs, and behaviour that needs one fault at one moment.
 
-use super::process::{LEASE, Thread};
+use super::SESSION_TAKEN_OVER;
+use super::engine::LEASE;
+use super::process::Thread;
 use super::world::Cluster;
 use crate::simulation::client::Event;
 use crate::simulation::wire::{Connect, Publish, numbered};
 
 const WILL_GRACE: u64 = 15_000;
-const SESSION_TAKEN_OVER: u8 = 0x8E;
+/// It comes after the two shards.
+const GATEWAY: Thread = Thread::Peer(2);
 
 /// Three nodes of two shards, at rest.
 fn three_nodes() -> Cluster {
@@ -25,7 +28,7 @@ impl Cluster {
         (0..self.key.partitions).find(|&partition| routes.get(usize::from(partition)) == Some(&Some(me)))
     }
 
-    /// A client whose id belongs to that partition.
+    /// A client whose id belongs to a partition on that node.
     fn client_of(&self, node: usize, name: &str) -> Connect {
         let is_its = |id: &String| Some(self.key.partition_of(id)) == self.partition_on(node);
         Connect::new((0..1000).map(|number| format!("{name}-{number}")).find(is_its).expect("it has a partition"))
@@ -41,6 +44,11 @@ impl Cluster {
 
     fn bytes_sent(&self, node: usize) -> u64 {
         self.nodes[node].process.as_ref().expect("it runs").roster.exchange.traffic().bytes_sent
+    }
+
+    fn stall(&mut self, node: usize, thread: Thread, millis: u64) {
+        let until = self.now.steady + millis;
+        self.process(node).stalls.insert(thread, until);
     }
 
     fn jam(&mut self, from: usize, to: usize, millis: u64) {
@@ -76,8 +84,7 @@ fn a_slow_node_holds_back_only_the_publishers_that_feed_it() {
     let slow = cluster.subscriber(1, Connect::new("slow"), "slow", 0);
     let quick = cluster.subscriber(2, Connect::new("quick"), "quick", 1);
     let [feeder, other] = ["feeder", "other"].map(|id| cluster.connect(0, Connect::new(id)));
-    let until = cluster.now.steady + 1000;
-    cluster.process(1).stalls.insert(Thread::Peer(2), until);
+    cluster.stall(1, GATEWAY, 1000);
 
     cluster.publish_numbered(feeder, "slow", 160, 64 << 10, 0);
     cluster.wait(500);
@@ -167,4 +174,74 @@ fn a_publisher_keeps_its_order_while_its_partition_moves() {
     let mut texts = cluster.texts(subscriber);
     texts.retain(|text| *text != "first");
     assert_eq!(texts, ["second", "third"]);
+}
+
+#[test]
+fn a_client_that_connects_just_as_its_partition_moves_finds_its_session() {
+    let mut cluster = three_nodes();
+    let connect = cluster.client_of(1, "device").persistent();
+    let old = cluster.connect(0, connect.clone());
+    cluster.clients[old].disconnect(None);
+    cluster.settle();
+
+    cluster.stall(1, GATEWAY, 1000);
+    let new = cluster.send_connect(0, connect, Some(old));
+    cluster.settle();
+    cluster.process(1).set_draining(true);
+
+    cluster.wait_until(|cluster| cluster.clients[new].connected);
+    assert_eq!(cluster.clients[new].events, [Event::Connected { present: true }]);
+    assert_eq!(cluster.partition_on(1), None);
+}
+
+#[test]
+fn the_last_node_stops_although_one_of_its_stores_is_slow() {
+    let mut cluster = Cluster::new(0, 1, &[]);
+    cluster.start(0, 1);
+    cluster.wait_until(|cluster| cluster.is_whole());
+    let now = cluster.now.steady;
+
+    cluster.stall(0, Thread::Partition(0), 500);
+    cluster.process(0).begin_stop(now);
+    cluster.wait(400);
+
+    assert_eq!(cluster.process(0).stores().count(), 1, "it has taken the other partition again");
+    assert!(cluster.wait_until(|cluster| cluster.running().count() == 0) < 1000);
+}
+
+#[test]
+fn a_message_for_a_member_that_has_just_left_reaches_no_subscriber_twice() {
+    let mut cluster = three_nodes();
+    let subscriber = cluster.subscriber(0, Connect::new("subscriber"), "jobs", 2);
+    let [near, far] =
+        [0, 1].map(|node| cluster.subscriber(node, Connect::new(format!("member-{node}")), "$share/all/jobs", 2));
+    let publishers = Vec::from_iter((0..6).map(|it| cluster.connect(0, Connect::new(format!("publisher-{it}")))));
+
+    (0..2).for_each(|shard| cluster.stall(0, Thread::Peer(shard), 100));
+    cluster.clients[far].disconnect(None);
+    publishers.iter().for_each(|&publisher| cluster.publish_numbered(publisher, "jobs", 1, 0, 2));
+    cluster.wait(200);
+
+    assert_eq!([cluster.texts(subscriber).len(), cluster.texts(near).len()], [6, 6]);
+}
+
+#[test]
+fn a_retained_value_from_an_earlier_connection_does_not_replace_a_later_one() {
+    let mut cluster = three_nodes();
+    let keeper = cluster.process(0).roster.keeper();
+    let keeper = (0..3).find(|&node| cluster.process(node).broker.as_ref().map(|it| it.seat.me) == keeper).unwrap();
+    let [first, second] = [1, 2].map(|step| (keeper + step) % 3);
+    let connect = cluster.client_of(second, "device");
+    let old = cluster.connect(first, connect.clone());
+
+    cluster.jam(first, keeper, 2500);
+    cluster.clients[old].publish(Publish::new("state", "old", 1).retained());
+    cluster.settle();
+    let new = cluster.connect(second, connect);
+    cluster.clients[new].publish(Publish::new("state", "new", 1).retained());
+    cluster.wait(3000);
+
+    let reader = cluster.subscriber(keeper, Connect::new("reader"), "state", 1);
+    cluster.wait(100);
+    assert_eq!(cluster.texts(reader), ["new"]);
 }
