@@ -25,7 +25,7 @@ const LEASE_READ_INTERVAL: Millis = 1000;
 /// A member that nobody has found listening for so many rounds, and whose lease stands still, has been killed.
 const ABSENCES: u32 = 5;
 /// While renewals fail, the connection moves this often, since its server may be the one that is cut off.
-const SERVER_PATIENCE: Millis = 3000;
+pub(super) const SERVER_PATIENCE: Millis = 3000;
 
 /// Who wants to join.
 #[derive(Clone)]

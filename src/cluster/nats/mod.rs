@@ -8,7 +8,7 @@ mod stream;
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use async_nats::jetstream::context::{CreateStreamErrorKind, PublishErrorKind};
@@ -37,6 +37,8 @@ pub(super) struct Nats {
     /// Begins every subject of this cluster.
     prefix: Arc<str>,
     keys: Stream<()>,
+    /// Until when logs are read from their leaders alone.
+    distrust: Arc<AtomicU64>,
     /// The keys, and then the log and the snapshots of each partition.
     streams: Arc<[(Config, Stream<()>)]>,
 }
@@ -67,7 +69,14 @@ impl Nats {
             let stream = jetstream.get_stream_no_info(&config.name).await.expect("the name has been checked");
             streams.push((config, stream));
         }
-        Ok(Self { client, jetstream, prefix: prefix.into(), keys: streams[0].1.clone(), streams: streams.into() })
+        Ok(Self {
+            client,
+            jetstream,
+            prefix: prefix.into(),
+            keys: streams[0].1.clone(),
+            distrust: Arc::default(),
+            streams: streams.into(),
+        })
     }
 
     /// Makes the streams of a cluster that is new. The keys come last, so that no node joins a cluster without its logs.

@@ -18,6 +18,9 @@ use crate::time::Millis;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(50);
+/// A server that is frozen or cut off still gets its share of the reads from any replica, until the others drop their
+/// routes to it. That takes minutes, so after one such read has failed only leaders are asked for this long.
+const DISTRUST: Millis = 300_000;
 /// How many entries are asked for at once, and about how many bytes. Leases are renewed on the same connection.
 const MOST_AT_ONCE: usize = 64;
 const BYTES_AT_ONCE: usize = 4 << 20;
@@ -50,7 +53,15 @@ impl NatsStream {
         self.runtime.block_on(self.nats.within(TIMEOUT, work))
     }
 
-    async fn read_from_replica(&self, from: u64) -> Result<Option<Versioned>> {
+    async fn ask_leader(&self, from: u64) -> Result<Option<Versioned>> {
+        match self.stream.raw_message_builder().sequence(from).next_by_subject(&self.subject).send().await {
+            Ok(message) => Ok(Some(entry(message))),
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+            Err(error) => Err(failed(error)),
+        }
+    }
+
+    async fn ask_replica(&self, from: u64) -> Result<Option<Versioned>> {
         match self.stream.direct_get_next_for_subject(&self.subject, Some(from)).await {
             Ok(message) => Ok(Some(entry(message))),
             Err(error) if error.kind() == DirectGetErrorKind::NotFound => Ok(None),
@@ -75,8 +86,12 @@ impl Stream for NatsStream {
     }
 
     fn read(&mut self, from: u64) -> Result<Vec<Versioned>> {
-        let reads = (from..).take(self.at_once).map(|position| self.read_from_replica(position));
-        let found = self.wait_for(async { Ok(join_all(reads).await) });
+        let is_trusted = self.nats.distrust.load(SeqCst) <= boot_clock();
+        let read = async |at| if is_trusted { self.ask_replica(at).await } else { self.ask_leader(at).await };
+        let found = self.wait_for(async { Ok(join_all(Vec::from_iter((from..).take(self.at_once).map(&read))).await) });
+        if found.is_err() && is_trusted {
+            self.nats.distrust.store(boot_clock() + DISTRUST, SeqCst);
+        }
         self.at_once = 1;
         let mut entries = Vec::<Versioned>::new();
         for read in found? {
@@ -94,13 +109,7 @@ impl Stream for NatsStream {
     }
 
     fn read_from_leader(&mut self, from: u64) -> Result<Option<Versioned>> {
-        self.wait_for(async {
-            match self.stream.raw_message_builder().sequence(from).next_by_subject(&self.subject).send().await {
-                Ok(message) => Ok(Some(entry(message))),
-                Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-                Err(error) => Err(failed(error)),
-            }
-        })
+        self.wait_for(self.ask_leader(from))
     }
 
     fn extent(&mut self) -> Result<(u64, u64)> {

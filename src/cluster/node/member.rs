@@ -10,8 +10,9 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::{ClusterError, Event};
+use crate::cluster::engine::Registry;
 use crate::cluster::lease::boot_clock;
-use crate::cluster::membership::{Candidate, JoinError, Membership};
+use crate::cluster::membership::{Candidate, JoinError, Membership, SERVER_PATIENCE};
 use crate::cluster::nats::{Access, Nats, sync_warnings};
 use crate::cluster::records::Incarnation;
 use crate::cluster::roster::Roster;
@@ -70,9 +71,15 @@ impl MemberTask {
             key: ClusterKey { secret: rand::random(), partitions: self.cluster.partitions },
         };
         let membership = membership.insert(Membership::new(nats.clone(), self.roster.clone(), candidate));
+        let mut moved_at = boot_clock();
         loop {
             let outcome = live(&nats, membership, &self.roster).await;
             self.has_joined |= membership.has_joined();
+            // Its server may be the one that is cut off from the others.
+            if outcome.is_err() && boot_clock() >= moved_at + SERVER_PATIENCE {
+                nats.change_server().await;
+                moved_at = boot_clock();
+            }
             if let Err(error) = outcome
                 && !self.wait_out(error).await
             {
