@@ -14,6 +14,7 @@
 //! | `progress`, `gates` | When a shard's request is done |
 //! | `send` | Each publisher's order, the roads, and the parcels that are unconfirmed |
 //! | `claims`, `members` | The client ids and the members of groups that this node has |
+//! | `quotas` | What the realms have queued on each node |
 //! | `host` | The partitions on this node: their outboxes, client ids, wills and backlogs |
 //! | `shards`, `nodes` | What to do with all that comes from those |
 
@@ -30,6 +31,7 @@ mod gates;
 mod host;
 mod members;
 mod nodes;
+mod quotas;
 mod send;
 mod shards;
 
@@ -46,7 +48,7 @@ use crate::config::Config;
 use crate::mesh::{Mesh, PeerId, StoreMessage, Topology};
 use crate::message::DropReason;
 use crate::realm::{ClusterKey, Realm, RealmId, RealmRecord, Realms};
-use crate::shard::SharedCounters;
+use crate::shard::{Settings, SharedCounters};
 use crate::time::{Millis, Time};
 
 /// What the gateway's host has to act on.
@@ -106,6 +108,7 @@ pub(crate) struct Gateway {
 
     claims: claims::Claims,
     members: members::Members,
+    quotas: quotas::Quotas,
     hosted: BTreeMap<u8, host::Hosted>,
 }
 
@@ -138,6 +141,7 @@ impl Gateway {
             places: Vec::new(),
             claims: Default::default(),
             members: Default::default(),
+            quotas: Default::default(),
             hosted: BTreeMap::new(),
             mesh: Mesh::new(PeerId(topology.shards), topology),
         }
@@ -160,8 +164,8 @@ impl Gateway {
         self.now = now;
     }
 
-    pub(crate) fn handle_config(&mut self, config: Arc<Config>) {
-        self.config = config;
+    pub(crate) fn handle_settings(&mut self, settings: &Settings) {
+        (self.config, self.quotas.is_on) = (settings.config.clone(), settings.has_queue_quotas);
     }
 
     /// Deals with what has come from the shards, the partitions and the other nodes. The meshes then have the outcome.
@@ -174,6 +178,7 @@ impl Gateway {
             self.lanes.resume_all();
         }
         self.replica.sweep(now);
+        self.tell_of_queues();
         loop {
             self.read_own();
             self.finish_learning();
@@ -198,7 +203,7 @@ impl Gateway {
         if self.mesh.has_message() || self.peers.has_own() || self.may_confirm_for_shards() {
             return 0;
         }
-        let reports = self.progress.iter().map(progress::Progress::next_report);
+        let reports = self.progress.iter().map(progress::Progress::next_report).chain([self.next_telling_of_queues()]);
         reports.fold(
             self.flights.next_silence().min(self.replica.next_sweep()).min(self.next_partition_work()),
             Millis::min,

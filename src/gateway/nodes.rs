@@ -41,6 +41,7 @@ impl Gateway {
         self.peers.add(node);
         self.interest.add_node(node);
         self.directory.add_node(node);
+        self.send(node, self.quotas.standing());
         self.list_for(node, None);
         for partition in Vec::from_iter(self.hosted.keys().copied()) {
             self.introduce(partition, node);
@@ -59,6 +60,7 @@ impl Gateway {
         let (place, unconfirmed) = (Place::Node(node), self.give_up_line_to(node));
         self.peers.remove(node);
         self.directory.remove_node(node);
+        self.quotas.forget(node);
         self.retract(place);
         self.interest.remove_node(node);
         if let Learning::Underway { held, .. } = &mut self.learning {
@@ -153,6 +155,7 @@ impl Gateway {
                 self.send(from, Item::Retained { messages, number });
             }
             Item::WantRetained => {}
+            Item::Queued(counts) => counts.iter().for_each(|(realm, count)| self.quotas.hear(from, realm, *count)),
             Item::Retained { messages, number } => self.adopt_retained(messages, number),
             Item::Confirm { inlet, count } => self.handle_confirm(from, inlet, count),
             item => match &mut self.learning {

@@ -11,5 +11,5 @@ pub(crate) use key::ClusterKey;
 pub(crate) use management::{Authority, RealmError, RealmRequest, check_realm_name};
 #[cfg(test)]
 pub(crate) use quota::Usage;
-pub(crate) use quota::{Permit, Queued, Registration, Reservation, Subscriptions, TopicRegistration};
+pub(crate) use quota::{Permit, Queued, QueuedElsewhere, Registration, Reservation, Subscriptions, TopicRegistration};
 pub(crate) use tenant::{Realm, RealmId};

@@ -78,6 +78,15 @@ impl Quota for Queued {
     }
 }
 
+/// The same on the other nodes of a cluster.
+pub(crate) struct QueuedElsewhere;
+
+impl Quota for QueuedElsewhere {
+    fn usage(realm: &Realm) -> &Usage {
+        &realm.queued_elsewhere
+    }
+}
+
 /// One holder's share of a quota.
 pub(crate) struct Permit<Q: Quota> {
     realm: Arc<Realm>,
@@ -132,7 +141,7 @@ impl Reservation {
         let reservation = Self(realm.clone());
         // In this order: a message joins `queued` before it leaves `in_transit`, so it is never missed.
         let in_transit = realm.in_transit.get();
-        (in_transit + realm.queued.get() <= limit).then_some(reservation)
+        (in_transit + realm.queued_anywhere() <= limit).then_some(reservation)
     }
 }
 

@@ -29,6 +29,7 @@ pub(crate) struct Realm {
     pub retained_topics: Usage,
     pub subscriptions: Usage,
     pub queued: Usage,
+    pub(super) queued_elsewhere: Usage,
     /// Messages on their way to offline queues.
     pub in_transit: Usage,
     ended: AtomicBool,
@@ -46,10 +47,16 @@ impl Realm {
             retained_topics: Usage::default(),
             subscriptions: Usage::default(),
             queued: Usage::default(),
+            queued_elsewhere: Usage::default(),
             in_transit: Usage::default(),
             ended: AtomicBool::new(false),
             key_changes: AtomicU64::new(0),
         })
+    }
+
+    /// What counts against `max_queued_per_realm`.
+    pub(crate) fn queued_anywhere(&self) -> u64 {
+        self.queued.get() + self.queued_elsewhere.get()
     }
 
     /// Whether it has expired or was deleted. It is set before the shards are told, so a late login sees it.

@@ -72,6 +72,25 @@ fn a_frozen_node_holds_back_only_what_is_for_it_and_what_it_misses_is_counted() 
 }
 
 #[test]
+fn a_realms_queues_and_the_retained_messages_are_limited_through_every_node() {
+    const QUOTA_EXCEEDED: u8 = 0x97;
+    let limits = "limits.max_queued_per_realm = 5\nlimits.max_retained_messages = 10";
+    let Some(cluster) = Cluster::start(limits) else { return };
+    let (mut publisher, value) = (cluster[0].client("publisher"), |number| Message::new(&format!("v/{number}"), "1"));
+    (0..100).for_each(|number| _ = publisher.send_publish(value(number).qos(1).retained()));
+    let is_taken = |reply: &Packet| matches!(reply, Packet::PubAck(ack) if ack.code != QUOTA_EXCEEDED);
+    assert_eq!((0..100).map(|_| publisher.reply()).filter(is_taken).count(), 10);
+
+    leave_session(&cluster[0], "away", "cmd");
+    for node in NODES {
+        let mut publisher = cluster[node].client("publisher");
+        eventually("a full realm refuses", || {
+            publisher.try_publish(Message::new("cmd", "go").qos(1)) == QUOTA_EXCEEDED
+        });
+    }
+}
+
+#[test]
 fn a_node_with_another_number_of_partitions_is_refused() {
     let Some(engine) = Engine::shared() else { return };
     let cluster = Cluster::on(engine).with_nodes(1, |_| Setup::new(""));

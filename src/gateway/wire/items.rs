@@ -49,6 +49,8 @@ pub(crate) enum Item {
         is_whole: bool,
     },
     RealmEnded(RealmId),
+    /// What waits on the sender for each realm's clients that are offline.
+    Queued(Vec<(Arc<Realm>, u64)>),
     WantRetained,
     /// All of them, up to this number of the shared partition's outbox.
     Retained {
@@ -326,4 +328,5 @@ wire_enum!(Item {
     21 => Slow { publisher, fill, is_passed_on },
     22 => Supersede(client),
     23 => Yielding { question, client },
+    24 => Queued(counts),
 });

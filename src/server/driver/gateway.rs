@@ -59,11 +59,12 @@ pub(crate) struct GatewayDriver<W> {
 
 impl<W: Wake> GatewayDriver<W> {
     pub fn new(
-        gateway: Gateway,
+        mut gateway: Gateway,
         (me, roster): (Incarnation, Arc<Roster>),
         settings: Arc<Settings>,
         stats: Arc<StoreStats>,
     ) -> Self {
+        gateway.handle_settings(&settings);
         let (ports, watchers, gatherings, earlier_stats) = Default::default();
         Self {
             gateway,
@@ -201,7 +202,7 @@ impl<W: Wake> GatewayDriver<W> {
             StoreCommand::Ping(reply) => self.gather(None, StoreCommand::Ping, |_, _| reply.send(())),
             StoreCommand::FlushHistory(reply) => self.gather(None, StoreCommand::FlushHistory, |_, _| reply.send(())),
             StoreCommand::Settings(settings) => {
-                self.gateway.handle_config(settings.config.clone());
+                self.gateway.handle_settings(&settings);
                 self.post_to_all(|| StoreCommand::Settings(settings.clone()));
                 self.settings = settings;
             }

@@ -152,7 +152,7 @@ impl Audience<'_> {
             Err(Limit::StoreSize.into())
         } else if is_too_large_to_store(cx, content) && self.would_fill_store(cx, router, content) {
             Err(Refusal::TooLargeToStore(cx.largest_stored))
-        } else if self.queue_quota(cx, realm, content).is_some_and(|limit| realm.queued.get() >= limit) {
+        } else if self.queue_quota(cx, realm, content).is_some_and(|limit| realm.queued_anywhere() >= limit) {
             Err(Limit::QueuedPerRealm.into())
         } else {
             Ok(())

@@ -3,7 +3,6 @@
 //! A cap is exact, although each replica lags. While everything in transit would fit even if it were all new, a
 //! message takes a ticket at once. Nearer the cap it waits until the replica is up to date.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -20,6 +19,12 @@ use crate::topic::is_reserved;
 /// A message that has not come back from the cluster by then was never acknowledged.
 const CLUSTER_CLAIM_TIME: Millis = 60_000;
 
+struct Awaited {
+    claim: Option<TopicClaim>,
+    bytes: u64,
+    lapses_at: Millis,
+}
+
 #[derive(Default)]
 pub(crate) struct RetainedMessages {
     replica: Retained,
@@ -27,8 +32,9 @@ pub(crate) struct RetainedMessages {
     applied_bytes: u64,
     /// Quota held for each retained publish of this shard until the replica applies it, oldest first.
     claims: VecDeque<(u64, TopicClaim)>,
-    /// In a cluster, where they take no ticket here, they are held by topic. Each has the time at which it lapses.
-    cluster_claims: BTreeMap<(RealmId, Box<str>), (TopicClaim, Millis)>,
+    /// In a cluster, where they take no ticket here: the new topics that have not come back yet, and their bytes.
+    awaited: BTreeMap<(RealmId, Box<str>), Awaited>,
+    awaited_bytes: u64,
     /// Realms whose messages are still to be dropped.
     ended_realms: Vec<RealmId>,
 }
@@ -110,7 +116,7 @@ impl RetainedMessages {
         Ok(ticket)
     }
 
-    /// For a message that the cluster puts in order. It too is judged by the replica as it stands.
+    /// For a message that the cluster puts in order. It is judged by the replica, and what this shard awaits.
     pub(super) fn admit_to_cluster(
         &mut self,
         cx: &Context,
@@ -118,24 +124,26 @@ impl RetainedMessages {
         message: &Message,
         realm: &Arc<Realm>,
     ) -> Result<(), Limit> {
-        self.check_caps(cx, message)?;
-        if self.replica.get(realm.id, message.topic()).is_none()
-            && let Entry::Vacant(place) = self.cluster_claims.entry((realm.id, message.topic().into()))
-        {
-            let key = place.into_key();
-            if let Some(claim) = self.claim_topic(cx, creator.as_deref(), message, realm)? {
-                self.cluster_claims.insert(key, (claim, cx.now.steady + CLUSTER_CLAIM_TIME));
-                if let Some(creator) = creator {
-                    creator.retained_topics += 1;
-                }
+        if message.payload().is_empty() || self.replica.get(realm.id, message.topic()).is_some() {
+            return self.check_caps(cx, message);
+        }
+        let (key, bytes) = ((realm.id, message.topic().into()), message.size() as u64);
+        if !self.awaited.contains_key(&key) {
+            self.check_growth(cx, message, self.awaited.len() as u64 + 1, self.awaited_bytes + bytes)?;
+            let claim = self.claim_topic(cx, creator.as_deref(), message, realm)?;
+            if let Some(creator) = creator.filter(|_| claim.is_some()) {
+                creator.retained_topics += 1;
             }
+            self.awaited.insert(key, Awaited { claim, bytes, lapses_at: cx.now.steady + CLUSTER_CLAIM_TIME });
+            self.awaited_bytes += bytes;
         }
         Ok(())
     }
 
     pub fn drop_lapsed_claims(&mut self, connections: &mut Connections, now: Millis) {
-        for (_, (claim, _)) in self.cluster_claims.extract_if(.., |_, (_, until)| *until <= now) {
-            return_claim(connections, Some(claim));
+        for (_, Awaited { claim, bytes, .. }) in self.awaited.extract_if(.., |_, it| it.lapses_at <= now) {
+            self.awaited_bytes -= bytes;
+            return_claim(connections, claim);
         }
     }
 
@@ -195,8 +203,10 @@ impl RetainedMessages {
     ) -> bool {
         self.applied_bytes += message.size() as u64;
         let mut claim = self.claims.pop_front_if(|(claimed, _)| *claimed == ticket).map(|(_, claim)| claim);
-        if !self.cluster_claims.is_empty() && claim.is_none() {
-            claim = self.cluster_claims.remove(&(realm.id, message.topic().into())).map(|(claim, _)| claim);
+        if !self.awaited.is_empty()
+            && let Some(awaited) = self.awaited.remove(&(realm.id, message.topic().into()))
+        {
+            (claim, self.awaited_bytes) = (claim.or(awaited.claim), self.awaited_bytes - awaited.bytes);
         }
         if realm.is_ended() {
             return_claim(connections, claim);
