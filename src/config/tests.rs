@@ -54,7 +54,7 @@ fn the_printed_settings_are_the_defaults() {
 #[test]
 fn every_key_is_printed_with_a_comment_and_documented() {
     let (examples, manual) = (every_example(), include_str!("../../docs/configuration.md"));
-    let manual = [manual, include_str!("../../docs/bridges.md")].concat();
+    let manual = [manual, include_str!("../../docs/bridges.md"), include_str!("../../docs/cluster.md")].concat();
     let is_table = |key: &str| ["topics", "users", "jwt", "http", "realms", "management_tokens"].contains(&key);
     for (header, keys) in
         Config::outline().tables().filter(|(header, _)| !header.is_empty() && !header.contains("NAME"))
@@ -72,7 +72,10 @@ fn every_key_is_printed_with_a_comment_and_documented() {
 fn the_printed_examples_are_valid() {
     let examples = every_example().replace("\npassword = ", "\n#").replace("\nsecret = ", "\n#");
     let examples = examples.replace("\npublic_key_file = ", "\n#").replace("\njwks_file = ", "\n#");
-    assert_eq!(load(&examples).auth.users[0].publish, Some(vec!["sensors/%u/#".into()]));
+    let alone = examples.replace("\nnats = ", "\n#");
+    assert_eq!(load(&alone).auth.users[0].publish, Some(vec!["sensors/%u/#".into()]));
+    let node = examples.replace("\nimport = ", "\n#").replace("\nreset_file = ", "\n#");
+    assert!(load(&node).startup.cluster.is_on());
 }
 
 #[test]
