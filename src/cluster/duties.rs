@@ -18,6 +18,8 @@ pub(crate) struct Seat {
 pub(crate) enum Duty {
     None,
     Follow,
+    /// The same, and a move waits for it to be near the log's end.
+    CatchUp,
     Own(Seat),
 }
 
@@ -45,12 +47,13 @@ impl Duties {
             (view.partitions.get(usize::from(partition)), self.holdings.entry(partition).or_default());
         let duty = match seat.zip(placement) {
             Some((seat, it)) if it.owner == Some(seat.me) && it.moving != Move::Ready => Duty::Own(seat.clone()),
+            Some((seat, it)) if it.standby == Some(seat.me) && it.moving == Move::Asked => Duty::CatchUp,
             Some((seat, it)) if it.standby == Some(seat.me) => Duty::Follow,
             _ => Duty::None,
         };
         *holding = match (&duty, *holding) {
             (Duty::Own(_), _) => Holding::Store,
-            (Duty::Follow, copy @ Holding::Copy { .. }) => copy,
+            (Duty::Follow | Duty::CatchUp, copy @ Holding::Copy { .. }) => copy,
             _ => Holding::Nothing,
         };
         duty

@@ -9,7 +9,7 @@ use super::log::{Follower, LogError, Promotion};
 use super::roster::Roster;
 use crate::store::{StoreError, Volume};
 
-/// A standby that has read fewer entries than this is near the end, and lets more gather.
+/// A standby that has read fewer entries than this lets more gather, and one that lacks fewer may take over in a move.
 const BEHIND: u64 = 16;
 pub(super) const GATHER: Duration = Duration::from_millis(50);
 const IDLE: Duration = Duration::from_millis(500);
@@ -59,11 +59,14 @@ impl<S: Stream + Clone> LocalPartition<S> {
             let before = follower.position();
             follower.advance()?;
             let read = follower.position().zip(before).map(|(now, before)| now.saturating_sub(before));
-            let is_near_end = read.is_some_and(|count| count < BEHIND);
+            // A short read proves nothing: the first few are short, and so are those of large entries.
+            let is_awaited = matches!(duty, Duty::CatchUp);
+            let is_near_end = is_awaited && follower.lag()?.is_some_and(|entries| entries < BEHIND);
             roster.set_holding(partition, Holding::Copy { position: follower.position(), is_near_end });
             return Ok(Turn::Wait(match read {
+                Some(0) if is_awaited => GATHER,
                 Some(0) => IDLE,
-                _ if is_near_end => GATHER,
+                Some(..BEHIND) if !is_awaited => GATHER,
                 _ => Duration::ZERO,
             }));
         };

@@ -60,6 +60,12 @@ impl<S: Stream + Clone> Follower<S> {
         matches!(self.copy, LocalCopy::Open(_)).then_some(self.read)
     }
 
+    /// How many entries it has yet to read. `None` while it has no copy.
+    pub fn lag(&mut self) -> Result<Option<u64>, LogError> {
+        let (last, _) = self.log.extent()?;
+        Ok(self.position().map(|read| last.saturating_sub(read)))
+    }
+
     /// Does some of what there is to do, and says whether there was any. It can be called again after an error.
     pub fn advance(&mut self) -> Result<bool, LogError> {
         if self.position().is_none() {
