@@ -69,16 +69,7 @@ impl World {
     /// Gives everything that can move one chance to. Says whether there was anything.
     pub fn round(&mut self) -> bool {
         let mut busy = self.broker.round(self.now, &mut self.clients, &mut self.faults);
-        self.live.retain(|&index| {
-            let client = &mut self.clients[index];
-            if client.can_read() {
-                busy = true;
-                if !self.faults.holds_up(3 * index + 1) {
-                    client.read(self.faults.fragment());
-                }
-            }
-            !client.is_gone()
-        });
+        busy |= let_clients_read(&mut self.live, &mut self.clients, &mut self.faults);
         busy
     }
 
@@ -317,4 +308,20 @@ impl IndexMut<Connection> for World {
     fn index_mut(&mut self, connection: Connection) -> &mut Client {
         &mut self.clients[connection.0]
     }
+}
+
+/// Forgets those that are gone. Says whether any had something to read.
+pub(super) fn let_clients_read(live: &mut Vec<usize>, clients: &mut [Client], faults: &mut Faults) -> bool {
+    let mut busy = false;
+    live.retain(|&index| {
+        let client = &mut clients[index];
+        if client.can_read() {
+            busy = true;
+            if !faults.holds_up(3 * index + 1) {
+                client.read(faults.fragment());
+            }
+        }
+        !client.is_gone()
+    });
+    busy
 }

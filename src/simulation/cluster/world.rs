@@ -13,6 +13,7 @@ use crate::simulation::client::{Client, Event};
 use crate::simulation::faults::Faults;
 use crate::simulation::marks::Marks;
 use crate::simulation::wire::{Connect, Publish};
+use crate::simulation::world::let_clients_read;
 use crate::simulation::world::settings;
 use crate::store::Disk;
 use crate::time::{Millis, Time};
@@ -111,16 +112,7 @@ impl Cluster {
                 self.kill(node, 1.0);
             }
         }
-        self.live.retain(|&index| {
-            let client = &mut self.clients[index];
-            if client.can_read() {
-                busy = true;
-                if !self.faults.holds_up(3 * index + 1) {
-                    client.read(self.faults.fragment());
-                }
-            }
-            !client.is_gone()
-        });
+        busy |= let_clients_read(&mut self.live, &mut self.clients, &mut self.faults);
         busy
     }
 
