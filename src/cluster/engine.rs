@@ -31,7 +31,7 @@ pub(crate) trait Registry {
     /// Whether the engine knows that nobody listens as this incarnation. One that is frozen still listens.
     async fn is_absent(&self, node: Incarnation) -> bool;
 
-    /// Has the connection move to another of the engine's servers.
+    /// Has the connection move to the next of the engine's servers.
     async fn change_server(&self);
 
     /// It runs on while the machine is suspended.

@@ -1,8 +1,8 @@
 //! Several brokers as one, on NATS JetStream, which is called the engine here. docs/cluster.md has the promises.
 //!
 //! This is what holds the nodes together: who is a member, who has which partition, the partitions' logs, and the links.
-//! What the nodes say to each other about messages is the [gateway](crate::gateway)'s. Each module imports only from those above it here, and all but the last two run in
-//! the simulation too:
+//! What the nodes say to each other about messages is the [gateway](crate::gateway)'s. Each module imports only from
+//! those above it here, and all but the last two run in the simulation too:
 //!
 //! | Module | Job |
 //! | --- | --- |
@@ -12,7 +12,7 @@
 //! | `lease` | For how long this node may act |
 //! | `link` | Byte streams between nodes, over messages that may be lost |
 //! | `log` | A partition's commits in the engine: writing, following, fencing and snapshots |
-//! | `duties` | What that asks of this node |
+//! | `duties` | What the view asks of this node for each partition |
 //! | `roster` | What this node knows of the cluster, for its other threads |
 //! | `membership` | Joining, renewing, evicting, and moving partitions |
 //! | `partition` | Following a partition's log, and taking it over |
@@ -51,6 +51,8 @@ pub(crate) use log::compact;
 pub(crate) use membership::{Candidate, Membership};
 pub(crate) use node::{ClusterError, Host, Importer, Node, OwnStore, back_up, check_files};
 #[cfg(test)]
-pub(crate) use partition::{LocalPartition, Turn};
+pub(crate) use node::{FLUSH_PATIENCE, LEAVE_PATIENCE, PARTITION_RETRY};
+#[cfg(test)]
+pub(crate) use partition::{LocalPartition, NextStep};
 pub(crate) use records::Incarnation;
-pub(crate) use roster::{NodeFacts, NodeRole, Roster};
+pub(crate) use roster::{NodeFacts, NodeRole, Roster, ViewChange, ViewWatcher};

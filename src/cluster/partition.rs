@@ -22,10 +22,12 @@ pub(crate) struct LocalPartition<S> {
     volume: Arc<dyn Volume>,
     check_every_page: bool,
     follower: Option<Follower<S>>,
+    /// How often this process has tried to take the partition over.
+    attempts: u64,
 }
 
 /// What follows a step.
-pub(crate) enum Turn<H> {
+pub(crate) enum NextStep<H> {
     /// Unless the view changes.
     Wait(Duration),
     /// The store is to run on that host, and then [`LocalPartition::note_closed`] is to be called.
@@ -39,18 +41,20 @@ impl<S: Stream + Clone> LocalPartition<S> {
         streams: (S, S),
         (volume, check_every_page): (Arc<dyn Volume>, bool),
     ) -> Self {
-        Self { roster, partition, streams, volume, check_every_page, follower: None }
+        Self { roster, partition, streams, volume, check_every_page, follower: None, attempts: 0 }
     }
 
     /// `host_for` gives the broker of that incarnation, once it can open the partition.
-    pub fn step<H>(&mut self, host_for: impl FnOnce(&Seat) -> Option<H>) -> Result<Turn<H>, LogError> {
+    pub fn step<H>(&mut self, host_for: impl FnOnce(&Seat) -> Option<H>) -> Result<NextStep<H>, LogError> {
         let (roster, partition) = (&self.roster, self.partition);
-        let (duty, Some(id)) = (roster.take_duty(partition), roster.cluster_id()) else { return Ok(Turn::Wait(IDLE)) };
+        let (duty, Some(id)) = (roster.take_duty(partition), roster.cluster_id()) else {
+            return Ok(NextStep::Wait(IDLE));
+        };
         // A node that is out for a moment may well be the next owner.
         self.follower
             .take_if(|follower| follower.cluster_id() != id || (matches!(duty, Duty::None) && roster.seat().is_some()));
         if matches!(duty, Duty::None) {
-            return Ok(Turn::Wait(IDLE));
+            return Ok(NextStep::Wait(IDLE));
         }
         let check_every_page = std::mem::take(&mut self.check_every_page);
         let new = || Follower::new(self.streams.clone(), self.volume.clone(), id, check_every_page);
@@ -63,21 +67,23 @@ impl<S: Stream + Clone> LocalPartition<S> {
             let is_awaited = matches!(duty, Duty::CatchUp);
             let is_near_end = is_awaited && follower.lag()?.is_some_and(|entries| entries < BEHIND);
             roster.set_holding(partition, Holding::Copy { position: follower.position(), is_near_end });
-            return Ok(Turn::Wait(match read {
+            return Ok(NextStep::Wait(match read {
                 Some(0) if is_awaited => GATHER,
                 Some(0) => IDLE,
                 Some(..BEHIND) if !is_awaited => GATHER,
                 _ => Duration::ZERO,
             }));
         };
-        let Some(host) = host_for(&seat) else { return Ok(Turn::Wait(HOST_POLL)) };
-        Ok(match follower.take_over(seat.me, &seat.lease).inspect_err(|error| self.give_up(&seat, error))? {
-            Some(promotion) => Turn::Own(host, Box::new(promotion), seat),
-            None => Turn::Wait(Duration::ZERO),
-        })
+        let Some(host) = host_for(&seat) else { return Ok(NextStep::Wait(HOST_POLL)) };
+        self.attempts += 1;
+        let outcome = follower.take_over(seat.me, self.attempts, &seat.lease);
+        let Some(promotion) = outcome.inspect_err(|error| self.give_up(&seat, error))? else {
+            return Ok(NextStep::Wait(Duration::ZERO));
+        };
+        Ok(NextStep::Own(host, Box::new(promotion), seat))
     }
 
-    /// With how the store's run has ended.
+    /// The store has stopped running, with this outcome.
     pub fn note_closed(&self, seat: &Seat, outcome: Result<(), StoreError>) -> Result<(), LogError> {
         self.roster.set_holding(self.partition, Holding::Nothing);
         outcome.map_err(LogError::from).inspect_err(|error| self.give_up(seat, error))

@@ -1,4 +1,5 @@
-//! What nodes write into the registry, as JSON. A field may be added; any other change needs a new [`VERSION`].
+//! What nodes write into the registry, as JSON. A field may be added, with a default; any other change needs a new
+//! [`VERSION`]. An earlier release drops a field that it does not know when it rewrites the view.
 
 use std::fmt;
 
@@ -9,7 +10,8 @@ use crate::config::Digests;
 use crate::realm::ClusterKey;
 use crate::time::Millis;
 
-/// Of these records, of the log's entries and of the links' frames. Each carries it.
+/// Of these records, of the log's entries and of the links' frames. Each carries it. It covers all that is inside them
+/// too: the store's records, the gateway's rows and items, and the hashes of [`ClusterKey`].
 pub(crate) const VERSION: u8 = 1;
 
 pub(crate) const VIEW_KEY: &str = "view";
@@ -21,7 +23,14 @@ pub(crate) const MAX_MEMBERS: usize = 64;
 pub(crate) struct Incarnation(pub u64);
 
 impl Incarnation {
-    pub fn lease_key(self) -> String {
+    /// Lower numbers name partitions, where either can be the source of a message.
+    const LEAST: u64 = 256;
+
+    pub(super) fn random() -> Self {
+        Self(rand::random_range(Self::LEAST..=u64::MAX))
+    }
+
+    pub(super) fn lease_key(self) -> String {
         format!("lease.{self}")
     }
 }
@@ -43,7 +52,7 @@ pub(crate) struct View {
     /// The shared one is the last.
     pub partitions: Vec<Placement>,
     /// Those that have not come back under their name, the oldest first.
-    pub departed: Vec<Departure>,
+    pub departed: Vec<FormerMember>,
     /// An import has begun to fill the partitions, and has not filled them all. No node may serve them.
     #[serde(default)]
     pub importer: Option<Incarnation>,
@@ -84,7 +93,7 @@ pub(crate) enum Move {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Departure {
+pub(crate) struct FormerMember {
     pub name: String,
     /// Wall-clock time.
     pub at: u64,
@@ -99,6 +108,16 @@ impl View {
             partitions: key.all_partitions().map(|_| Placement::default()).collect(),
             ..Self::default()
         }
+    }
+
+    /// Refuses one with numbers that the node would index past its tables with.
+    pub fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        let view: Self = decode(bytes)?;
+        let is_sound = |it: &Member| it.incarnation.0 >= Incarnation::LEAST && usize::from(it.number) < MAX_MEMBERS;
+        let is_valid = view.partitions.len() == usize::from(view.key.partitions) + 1
+            && view.members.len() <= MAX_MEMBERS
+            && view.members.iter().all(is_sound);
+        if is_valid { Ok(view) } else { Err(FormatError::Malformed) }
     }
 
     pub fn member(&self, node: Incarnation) -> Option<&Member> {
@@ -119,7 +138,7 @@ impl View {
 
     pub fn remove(&mut self, node: Incarnation, at: u64, was_evicted: bool) {
         for Member { name, .. } in self.members.extract_if(.., |member| member.incarnation == node) {
-            self.departed.push(Departure { name, at, was_evicted });
+            self.departed.push(FormerMember { name, at, was_evicted });
         }
         self.departed.drain(..self.departed.len().saturating_sub(MAX_MEMBERS));
         for Placement { owner, standby, moving } in &mut self.partitions {
@@ -154,7 +173,7 @@ pub(crate) struct Status {
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum FormatError {
-    #[error("it has version {0} of the cluster's formats, and this release reads up to {VERSION}")]
+    #[error("it has version {0} of the cluster's formats, and this release reads up to {VERSION}; upgrade this node")]
     Newer(u8),
     #[error("it cannot be decoded")]
     Malformed,
@@ -171,11 +190,105 @@ pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError> {
-    let envelope: Envelope<serde_json::Value> = serde_json::from_slice(bytes).map_err(|_| FormatError::Malformed)?;
-    check_version(envelope.version)?;
-    serde_json::from_value(envelope.record).map_err(|_| FormatError::Malformed)
+    /// All that a later release has to keep of the envelope.
+    #[derive(Deserialize)]
+    struct Head {
+        version: u8,
+    }
+
+    check_version(serde_json::from_slice::<Head>(bytes).map_err(|_| FormatError::Malformed)?.version)?;
+    serde_json::from_slice(bytes).map(|it: Envelope<T>| it.record).map_err(|_| FormatError::Malformed)
 }
 
 pub(crate) fn check_version(version: u8) -> Result<(), FormatError> {
-    if version > VERSION { Err(FormatError::Newer(version)) } else { Ok(()) }
+    match version {
+        0 => Err(FormatError::Malformed),
+        1..=VERSION => Ok(()),
+        _ => Err(FormatError::Newer(version)),
+    }
+}
+
+/// The texts and numbers here are those of version 1, which running clusters hold. They never change.
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::message::{ClientKey, GroupId};
+
+    const KEY: ClusterKey = ClusterKey { secret: [1, 2], partitions: 3 };
+    const VIEW: &str = r#"{"version": 1, "record": {
+        "cluster_id": 300,
+        "members": [{"incarnation": 301, "name": "a", "joined_at": 5, "number": 6, "is_draining": true}],
+        "key": {"secret": [1, 2], "partitions": 3},
+        "partitions": [
+            {"owner": 301, "standby": null, "moving": "no"}, {"owner": 301, "standby": null, "moving": "asked"},
+            {"owner": 301, "standby": null, "moving": "ready"}, {"owner": 301, "standby": null, "moving": "landing"}
+        ],
+        "departed": [{"name": "b", "at": 7, "was_evicted": true}],
+        "importer": 302
+    }}"#;
+
+    #[track_caller]
+    fn assert_is_stored_as<T: Serialize + DeserializeOwned + PartialEq + fmt::Debug>(record: T, text: &str) {
+        assert_eq!(serde_json::from_slice::<Value>(&encode(&record)).unwrap(), text.parse::<Value>().unwrap());
+        assert_eq!(decode::<T>(text.as_bytes()).unwrap(), record);
+    }
+
+    #[test]
+    fn the_view_and_the_leases_keep_their_format() {
+        let incarnation = Incarnation(301);
+        let placement = |moving| Placement { owner: Some(incarnation), standby: None, moving };
+        let view = View {
+            cluster_id: 300,
+            members: vec![Member { incarnation, name: "a".into(), joined_at: 5, number: 6, is_draining: true }],
+            key: KEY,
+            partitions: [Move::No, Move::Asked, Move::Ready, Move::Landing].map(placement).into(),
+            departed: vec![FormerMember { name: "b".into(), at: 7, was_evicted: true }],
+            importer: Some(Incarnation(302)),
+        };
+        assert_is_stored_as(view, VIEW);
+
+        let (positions, digests) = (vec![(1, 2)], Digests { users: 4, acls: 5, bridges: 6 });
+        let status = Status { release: "0.2.0".into(), is_draining: true, positions, connections: 3, digests };
+        let held = r#"{"version": 1, "record": {"state": "held", "length": 20000, "status": {
+            "release": "0.2.0", "is_draining": true, "positions": [[1, 2]], "connections": 3,
+            "digests": {"users": 4, "acls": 5, "bridges": 6}
+        }}}"#;
+        assert_is_stored_as(LeaseRecord::Held { length: 20_000, status }, held);
+        assert_is_stored_as(LeaseRecord::Revoked, r#"{"version": 1, "record": {"state": "revoked"}}"#);
+        assert_is_stored_as(LeaseRecord::Returned, r#"{"version": 1, "record": {"state": "returned"}}"#);
+        assert_eq!((VIEW_KEY, &*incarnation.lease_key()), ("view", "lease.000000000000012d"));
+    }
+
+    #[test]
+    fn the_hashes_that_say_where_things_are_stored_keep_their_values() {
+        let realm = KEY.realm_id("tenant");
+        let (client, group) = (ClientKey::in_cluster(&KEY, realm, "meter"), GroupId::in_cluster(&KEY, realm, "g", "t"));
+
+        assert_eq!(
+            [realm.0, client.0, group.0.get()],
+            [0xBB1F_3232_54F0_E009, 0x7526_0C01_3F22_563A, 0x4C7C_2211_A0B6_61E0]
+        );
+        assert_eq!(
+            ["a", "b", "c", "meter"].map(|id| ClusterKey { partitions: 60, ..KEY }.partition_of(id)),
+            [39, 34, 45, 4]
+        );
+    }
+
+    #[test]
+    fn a_later_version_is_told_from_damage_and_a_new_field_is_passed_over() {
+        let changed = |old, new| View::decode(VIEW.replace(old, new).as_bytes());
+
+        assert!(matches!(View::decode(br#"{"version": 2, "all": "else differs"}"#), Err(FormatError::Newer(2))));
+        assert!(changed(r#""cluster_id""#, r#""later": [], "cluster_id""#).is_ok());
+        for (old, new) in [
+            (r#""version": 1"#, r#""version": 0"#),
+            (r#""partitions": 3"#, r#""partitions": 4"#),
+            (r#""number": 6"#, r#""number": 64"#),
+            (r#""incarnation": 301"#, r#""incarnation": 3"#),
+        ] {
+            assert!(matches!(changed(old, new), Err(FormatError::Malformed)), "{new}");
+        }
+    }
 }

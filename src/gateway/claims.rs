@@ -112,7 +112,7 @@ impl Gateway {
         held.grant = held.grant.max(grant);
         // A message that it sends again is acknowledged at once, so the first has to have arrived.
         if is_granted && self.lanes.is_on_detour(client) {
-            self.in_order(client, Step::Verdict(question));
+            self.enqueue_step(client, Step::Verdict(question));
         } else {
             self.pass_verdict(question, is_granted);
         }
@@ -128,7 +128,7 @@ impl Gateway {
         let Some(held) = self.claims.held.get_mut(&key(client)) else { return };
         held.shards.retain(|known| *known != shard);
         if held.shards.is_empty() {
-            self.in_order(client, Step::Tell(Item::Release(client)));
+            self.enqueue_step(client, Step::Tell(Item::Release(client)));
         }
     }
 
@@ -162,7 +162,7 @@ impl Gateway {
     fn take_order(&mut self, host: Incarnation, client: ClientKey, order: Order) {
         let partition = client.partition();
         match self.directory.epoch_of(partition).filter(|_| self.directory.host_of(partition) == Some(host)) {
-            Some(epoch) if self.lanes.has_verdict(client) => self.in_order(client, Step::Obey(epoch, order)),
+            Some(epoch) if self.lanes.has_verdict(client) => self.enqueue_step(client, Step::Obey(epoch, order)),
             Some(epoch) => self.obey(client, epoch, order),
             None => {}
         }
@@ -185,7 +185,7 @@ impl Gateway {
     fn displace(&mut self, host: Incarnation, question: u64, claim: &Claim, is_forced: bool) {
         if !self.has_shards {
             let displaced = Item::Displaced { question, client: claim.client, is_granted: true };
-            return self.in_order(claim.client, Step::Tell(displaced));
+            return self.enqueue_step(claim.client, Step::Tell(displaced));
         }
         let number = self.claims.next_number();
         self.claims
@@ -201,7 +201,7 @@ impl Gateway {
             self.claims.displacements.remove(&number);
             if self.directory.host_of(client.partition()) == Some(host) {
                 self.ask_for_patience(host, question, client);
-                self.in_order(client, Step::Tell(Item::Displaced { question, client, is_granted }));
+                self.enqueue_step(client, Step::Tell(Item::Displaced { question, client, is_granted }));
             }
         }
     }

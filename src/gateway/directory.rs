@@ -6,7 +6,7 @@ use super::wire::Place;
 use crate::cluster::Incarnation;
 
 #[derive(Clone, Default)]
-struct Whereabouts {
+struct Location {
     /// The position of its host's fence. The word of an earlier host may come later.
     epoch: u64,
     host: Option<Incarnation>,
@@ -16,7 +16,7 @@ struct Whereabouts {
 }
 
 pub(super) struct Directory {
-    partitions: Vec<Whereabouts>,
+    partitions: Vec<Location>,
     /// Those whose filters have yet to be listed for the first time.
     unlisted: BTreeSet<Place>,
 }
@@ -24,7 +24,7 @@ pub(super) struct Directory {
 impl Directory {
     pub fn new(partitions: impl Iterator<Item = u8>) -> Self {
         let unlisted = BTreeSet::from_iter(partitions.map(Place::Partition));
-        Self { partitions: vec![Whereabouts::default(); unlisted.len()], unlisted }
+        Self { partitions: vec![Location::default(); unlisted.len()], unlisted }
     }
 
     pub fn host_of(&self, partition: u8) -> Option<Incarnation> {

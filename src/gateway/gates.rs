@@ -3,32 +3,32 @@
 use std::collections::VecDeque;
 
 use super::Gateway;
-use super::progress::Asked;
+use super::progress::ShardRequest;
 use super::wire::Item;
 use crate::cluster::Incarnation;
 use crate::mesh::store::StoredId;
 
 /// What follows a barrier.
-pub(super) enum Passage {
-    Request(Asked),
+pub(super) enum AfterBarrier {
+    Request(ShardRequest),
     /// A durable session's request.
-    Session(Asked, StoredId),
+    Session(ShardRequest, StoredId),
     Call(Box<dyn FnOnce() + Send>),
 }
 
 #[derive(Default)]
 pub(super) struct Gates {
     /// Each with its barrier.
-    passages: VecDeque<(u64, Passage)>,
+    after_barriers: VecDeque<(u64, AfterBarrier)>,
     /// The barriers of all nodes, each with how many of the gateway's announcements the shards have to hear first.
     barriers: VecDeque<(u64, Incarnation, u64)>,
     /// Requests that are done once the shards have heard so many, and those that have no mark yet.
-    marked: VecDeque<(u64, Vec<Asked>)>,
-    unmarked: Vec<Asked>,
+    marked: VecDeque<(u64, Vec<ShardRequest>)>,
+    unmarked: Vec<ShardRequest>,
 }
 
 impl Gates {
-    pub fn finish_once_heard(&mut self, asked: Asked) {
+    pub fn finish_once_heard(&mut self, asked: ShardRequest) {
         self.unmarked.push(asked);
     }
 
@@ -39,8 +39,8 @@ impl Gates {
 
 impl Gateway {
     /// Once no publish on any node can miss what has been announced.
-    pub(super) fn after_barrier(&mut self, passage: Passage) {
-        self.gates.passages.push_back((self.peers.barrier(), passage));
+    pub(super) fn after_barrier(&mut self, then: AfterBarrier) {
+        self.gates.after_barriers.push_back((self.peers.barrier(), then));
     }
 
     pub(super) fn open_gates(&mut self) {
@@ -54,11 +54,11 @@ impl Gateway {
         while let Some((_, requests)) = self.gates.marked.pop_front_if(|(mark, _)| *mark <= heard) {
             requests.into_iter().for_each(|asked| self.finish(asked));
         }
-        while let Some((_, passage)) = self.gates.passages.pop_front_if(|(barrier, _)| *barrier <= passed) {
-            match passage {
-                Passage::Request(asked) => self.finish(asked),
-                Passage::Session(asked, session) => self.finish_for_session(asked, session),
-                Passage::Call(call) => call(),
+        while let Some((_, then)) = self.gates.after_barriers.pop_front_if(|(barrier, _)| *barrier <= passed) {
+            match then {
+                AfterBarrier::Request(asked) => self.finish(asked),
+                AfterBarrier::Session(asked, session) => self.finish_for_session(asked, session),
+                AfterBarrier::Call(call) => call(),
             }
         }
     }

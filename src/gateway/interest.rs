@@ -84,7 +84,7 @@ impl Interest {
     }
 
     /// Returns what that changes for the other nodes.
-    pub fn hear_shard(&mut self, shard: PeerId, announcement: &Announcement) -> Option<Announcement> {
+    pub fn handle_shard_announcement(&mut self, shard: PeerId, announcement: &Announcement) -> Option<Announcement> {
         let sum = self.local.sum_up(shard, announcement)?;
         if let Some(group) = self.group_of(&sum).filter(|&group| self.local.groups.member_count(group).total == 0) {
             self.turns.remove(&group);

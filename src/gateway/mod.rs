@@ -39,7 +39,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 
-pub(crate) use self::host::{Arrived, Start};
+pub(crate) use self::host::{OpenedPartition, StoreStart};
 use self::nodes::Learning;
 pub(crate) use self::wire::lease_in_row;
 use self::wire::{Item, Place};
@@ -53,8 +53,6 @@ use crate::time::{Millis, Time};
 
 /// What the gateway's host has to act on.
 pub(crate) enum Event {
-    /// It has the directory of realms and the retained messages, so any partition may be opened.
-    Prepared,
     /// By partition, the node that takes its clients.
     Routes(Vec<Option<Incarnation>>),
     /// The store of this partition is to be dropped, with no further commit.
@@ -82,11 +80,11 @@ pub(crate) struct Gateway {
     realms: Arc<Realms>,
     counters: Arc<SharedCounters>,
     events: VecDeque<Event>,
-    /// For terms, questions and grants.
+    /// The last number that was given to a term, a question or a grant.
     last_serial: u64,
 
     mesh: Mesh<StoreMessage>,
-    /// They have not stopped.
+    /// False once the shards have stopped.
     has_shards: bool,
     progress: Vec<progress::Progress>,
     gates: gates::Gates,
@@ -102,8 +100,8 @@ pub(crate) struct Gateway {
     lanes: send::Lanes,
     flights: send::Flights,
     /// What follows the parcels that have just been confirmed by all.
-    arrivals: VecDeque<send::Then>,
-    /// Empty, and kept for its room.
+    arrivals: VecDeque<send::OnConfirmed>,
+    /// Always empty. It saves an allocation for each message.
     places: Vec<Place>,
 
     claims: claims::Claims,
@@ -113,14 +111,14 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    pub(crate) fn new(topology: Topology, config: Arc<Config>, surroundings: Surroundings, now: Time) -> Self {
+    pub(crate) fn new(topology: Topology, settings: &Settings, surroundings: Surroundings, now: Time) -> Self {
         let Surroundings { me, exchange, waker, realms, counters } = surroundings;
         let key = topology.cluster.expect("it is part of a node");
         Self {
             me,
             key,
             now,
-            config,
+            config: settings.config.clone(),
             realms,
             counters,
             events: VecDeque::new(),
@@ -141,7 +139,7 @@ impl Gateway {
             places: Vec::new(),
             claims: Default::default(),
             members: Default::default(),
-            quotas: Default::default(),
+            quotas: quotas::Quotas::new(settings.has_queue_quotas),
             hosted: BTreeMap::new(),
             mesh: Mesh::new(PeerId(topology.shards), topology),
         }
@@ -153,6 +151,12 @@ impl Gateway {
 
     pub(crate) fn shared_partition(&self) -> u8 {
         self.key.shared_partition()
+    }
+
+    /// A bit for each partition that may be opened. All but the shared one need the retained messages, which come
+    /// behind the directory of realms.
+    pub(crate) fn openable(&self) -> u64 {
+        if self.has_retained() { u64::MAX } else { 1 << self.shared_partition() }
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
@@ -170,7 +174,7 @@ impl Gateway {
 
     /// Deals with what has come from the shards, the partitions and the other nodes. The meshes then have the outcome.
     pub(crate) fn step(&mut self) {
-        let (now, partitions) = (self.now.steady, Vec::from_iter(self.hosted.keys().copied()));
+        let (now, partitions) = (self.now.steady, self.hosted_partitions());
         self.read_nodes();
         partitions.iter().for_each(|&partition| self.read_partition(partition));
         self.read_shards();
@@ -178,7 +182,7 @@ impl Gateway {
             self.lanes.resume_all();
         }
         self.replica.sweep(now);
-        self.tell_of_queues();
+        self.report_queues();
         loop {
             self.read_own();
             self.finish_learning();
@@ -203,7 +207,7 @@ impl Gateway {
         if self.mesh.has_message() || self.peers.has_own() || self.may_confirm_for_shards() {
             return 0;
         }
-        let reports = self.progress.iter().map(progress::Progress::next_report).chain([self.next_telling_of_queues()]);
+        let reports = self.progress.iter().map(progress::Progress::next_report).chain([self.next_queue_report()]);
         reports.fold(
             self.flights.next_silence().min(self.replica.next_sweep()).min(self.next_partition_work()),
             Millis::min,
@@ -220,20 +224,22 @@ impl Gateway {
         self.flights.is_empty() && !self.mesh.has_message()
     }
 
-    /// They have stopped, and all that they sent has been read.
+    /// The shards have stopped, and all that they sent has been read.
     pub(crate) fn handle_end_of_shards(&mut self) {
         if std::mem::take(&mut self.has_shards) {
-            Vec::from_iter(self.hosted.keys().copied()).into_iter().for_each(|partition| self.note_unloaded(partition));
+            for partition in self.hosted_partitions() {
+                self.note_unloaded(partition);
+            }
         }
     }
 
-    /// For a realm that the shared partition here has saved.
+    /// Tells the other nodes of a realm that the shared partition here has saved.
     pub(crate) fn spread_realm(&mut self, realm: &Realm, record: RealmRecord) {
         let managed = vec![(realm.id, realm.name.clone(), record)];
         self.peers.send_to_others(&Item::Realms { managed, is_whole: false }, self.now.steady);
     }
 
-    /// [`Realms`] has ended it.
+    /// For a realm that [`Realms`] has ended.
     pub(crate) fn end_realm(&mut self, realm: RealmId) {
         self.replica.end_realm(realm);
         if self.hosted.contains_key(&self.key.shared_partition()) {
@@ -244,7 +250,12 @@ impl Gateway {
     /// Calls `then` once every node has dealt with all that it has been sent.
     pub(crate) fn after_all_have_heard(&mut self, then: impl FnOnce() + Send + 'static) {
         self.peers.note_announcement();
-        self.after_barrier(gates::Passage::Call(Box::new(then)));
+        self.after_barrier(gates::AfterBarrier::Call(Box::new(then)));
+    }
+
+    /// A copy, for a loop that changes the gateway.
+    fn hosted_partitions(&self) -> Vec<u8> {
+        self.hosted.keys().copied().collect()
     }
 
     /// For a node with no client left.

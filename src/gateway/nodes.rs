@@ -14,7 +14,7 @@ use crate::topic::is_node_figure;
 
 /// How far a node has got in learning what it needs to serve.
 pub(super) enum Learning {
-    /// The items that need all of it wait meanwhile.
+    /// Parcels and claims are `held` meanwhile. The senders' windows bound them.
     Underway {
         has_realms: bool,
         has_retained: bool,
@@ -28,27 +28,27 @@ impl Gateway {
     pub(crate) fn handle_members(&mut self, members: &[Incarnation]) {
         self.read_own();
         for node in Vec::from_iter(self.peers.nodes().filter(|node| *node != self.me && !members.contains(node))) {
-            self.lose(node);
+            self.remove_node(node);
         }
         for &node in members {
             if !self.peers.has(node) {
-                self.greet(node);
+                self.add_node(node);
             }
         }
     }
 
-    fn greet(&mut self, node: Incarnation) {
+    fn add_node(&mut self, node: Incarnation) {
         self.peers.add(node);
         self.interest.add_node(node);
         self.directory.add_node(node);
         self.send(node, self.quotas.standing());
         self.list_for(node, None);
-        for partition in Vec::from_iter(self.hosted.keys().copied()) {
+        for partition in self.hosted_partitions() {
             self.introduce(partition, node);
         }
     }
 
-    /// All that this node's shards want, or one of its partitions.
+    /// Tells a node all that this node's shards want, or all that one of its partitions does.
     pub(super) fn list_for(&mut self, node: Incarnation, partition: Option<u8>) {
         for announcement in self.interest.standing(partition.map_or(Place::Node(self.me), Place::Partition)) {
             self.send(node, Item::Announce { partition, announcement: Box::new(announcement) });
@@ -56,7 +56,7 @@ impl Gateway {
         self.send(node, Item::Listed { partition });
     }
 
-    fn lose(&mut self, node: Incarnation) {
+    fn remove_node(&mut self, node: Incarnation) {
         let (place, unconfirmed) = (Place::Node(node), self.give_up_line_to(node));
         self.peers.remove(node);
         self.directory.remove_node(node);
@@ -69,9 +69,13 @@ impl Gateway {
         for (message, shares, was_wanted) in unconfirmed {
             self.give_up(place, &message, &shares, was_wanted);
         }
-        for partition in Vec::from_iter(self.hosted.keys().copied()) {
+        for partition in self.hosted_partitions() {
             self.detach(partition, node);
         }
+        self.report_routes();
+    }
+
+    fn report_routes(&mut self) {
         self.events.push_back(Event::Routes(self.directory.routes()));
     }
 
@@ -123,11 +127,11 @@ impl Gateway {
             }
             Item::Serving(partition) if is_host(partition) => {
                 self.directory.note_served(partition);
-                self.events.push_back(Event::Routes(self.directory.routes()));
+                self.report_routes();
             }
             Item::Gone(partition) if is_host(partition) => {
                 self.directory.note_gone(partition);
-                self.events.push_back(Event::Routes(self.directory.routes()));
+                self.report_routes();
             }
             Item::Space { partition, is_full, largest } if is_host(partition) => {
                 let (is_full, largest) = self.directory.note_space(partition, is_full, largest);
@@ -169,10 +173,10 @@ impl Gateway {
         match item {
             Item::Passed(barrier) => self.peers.note_passed(from, barrier),
             Item::Parcel(parcel) => {
-                if parcel.spots.has_shards() {
+                if parcel.places.has_shards() {
                     self.take_for_shards(from, &parcel);
                 }
-                parcel.spots.partitions().for_each(|partition| self.take_for_partition(partition, from, &parcel));
+                parcel.places.partitions().for_each(|partition| self.take_for_partition(partition, from, &parcel));
             }
             Item::Answer { question, grant } => self.handle_answer(from, question, grant),
             Item::Supersede(client) => self.handle_supersede(from, client),
@@ -187,7 +191,7 @@ impl Gateway {
             return;
         }
         self.interest.begin_listing(partition);
-        self.events.push_back(Event::Routes(self.directory.routes()));
+        self.report_routes();
         // Only if the engine has lost commits is a mark ahead of its outbox. It would then pass over new messages.
         let mark = self.inlet.mark(partition);
         *mark = counter.min(*mark);
@@ -230,7 +234,6 @@ impl Gateway {
             self.replica.apply(number, &message, &realm);
             self.retain_in_shards(&message, &realm);
         }
-        self.events.push_back(Event::Prepared);
     }
 
     pub(super) fn finish_learning(&mut self) {

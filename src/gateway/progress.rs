@@ -12,7 +12,7 @@ const PATIENCE: Millis = 10;
 
 /// A shard's request.
 #[derive(Clone, Copy)]
-pub(super) struct Asked {
+pub(super) struct ShardRequest {
     pub shard: PeerId,
     pub number: u64,
 }

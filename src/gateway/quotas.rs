@@ -22,6 +22,10 @@ pub(super) struct Quotas {
 }
 
 impl Quotas {
+    pub fn new(is_on: bool) -> Self {
+        Self { is_on, ..Self::default() }
+    }
+
     pub fn hear(&mut self, node: Incarnation, realm: &Arc<Realm>, count: u64) {
         if count == 0 {
             self.heard.remove(&(node, realm.id));
@@ -34,20 +38,20 @@ impl Quotas {
         self.heard.retain(|(its, _), _| *its != node);
     }
 
-    /// For a node that has joined.
+    /// All that the others have been told, for a node that has just joined.
     pub fn standing(&self) -> Item {
         Item::Queued(self.told.values().cloned().collect())
     }
 }
 
 impl Gateway {
-    pub(super) fn next_telling_of_queues(&self) -> Millis {
+    pub(super) fn next_queue_report(&self) -> Millis {
         let is_on = self.quotas.is_on || !self.quotas.told.is_empty();
         if is_on { self.quotas.due } else { NEVER }
     }
 
-    pub(super) fn tell_of_queues(&mut self) {
-        if self.next_telling_of_queues() > self.now.steady {
+    pub(super) fn report_queues(&mut self) {
+        if self.next_queue_report() > self.now.steady {
             return;
         }
         let realms = if self.quotas.is_on { self.realms.list(None, usize::MAX) } else { Vec::new() };

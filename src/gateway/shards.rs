@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Gateway;
-use super::gates::Passage;
-use super::progress::Asked;
-use super::send::{Line, Outgoing, Step, Then};
+use super::gates::AfterBarrier;
+use super::progress::ShardRequest;
+use super::send::{Line, OnConfirmed, Outgoing, Step};
 use super::wire::{Body, Inlet, Item, Parcel, Place, Share};
 use crate::cluster::Incarnation;
 use crate::mesh::node::{Detour, NodeReply, NodeRequest};
 use crate::mesh::store::{Publish, Reply, Request, StoredId};
 use crate::mesh::{Announcement, Change, Deal, GroupMessage, PeerId, Received, Settlement, ShardMessage, StoreMessage};
-use crate::message::{ClientKey, DropReason, GroupId, Message};
+use crate::message::{ClientKey, DropReason, Message};
 use crate::realm::Realm;
 use crate::topic::is_node_figure;
 
@@ -38,9 +38,9 @@ impl Gateway {
         for _ in 0..BUDGET {
             let Some((shard, received)) = self.mesh.next_message() else { return };
             match received {
-                Received::Announcement(announcement) => self.hear_shard(shard, &announcement),
+                Received::Announcement(announcement) => self.handle_shard_announcement(shard, &announcement),
                 Received::Message(StoreMessage::Request(number, request)) => {
-                    self.handle_request(Asked { shard, number }, request.into())
+                    self.handle_request(ShardRequest { shard, number }, request.into())
                 }
                 Received::Message(StoreMessage::Group(message)) => {
                     self.handle_group_message((Place::Node(self.me), shard), message)
@@ -52,14 +52,14 @@ impl Gateway {
         }
     }
 
-    fn hear_shard(&mut self, shard: PeerId, announcement: &Announcement) {
-        if let Some(sum) = self.interest.hear_shard(shard, announcement) {
+    fn handle_shard_announcement(&mut self, shard: PeerId, announcement: &Announcement) {
+        if let Some(sum) = self.interest.handle_shard_announcement(shard, announcement) {
             self.tell_backlog(&sum);
             self.spread(None, sum);
         }
     }
 
-    /// Tells the other nodes.
+    /// Passes an announcement on to the other nodes.
     pub(super) fn spread(&mut self, partition: Option<u8>, announcement: Announcement) {
         if !matches!(announcement.change, Change::LastSubscriberGone) {
             self.peers.note_announcement();
@@ -67,7 +67,7 @@ impl Gateway {
         self.peers.send_to_others(&Item::Announce { partition, announcement: Box::new(announcement) }, self.now.steady);
     }
 
-    fn handle_request(&mut self, asked: Asked, request: Request) {
+    fn handle_request(&mut self, asked: ShardRequest, request: Request) {
         if request.is_awaited() || matches!(request, Request::Node(NodeRequest::Detour(_))) {
             self.progress[asked.shard.index()].begin(asked.number);
         }
@@ -79,7 +79,7 @@ impl Gateway {
             Request::Publish(Publish { message, groups, .. }) => {
                 let outgoing =
                     Outgoing { asked, message, groups, is_detour: false, retain: None, receipt: None, will: None };
-                self.in_order(outgoing.message.publisher(), Step::Message(outgoing));
+                self.enqueue_step(outgoing.message.publisher(), Step::Message(outgoing));
             }
             Request::Node(request) => self.handle_node_request(asked, request),
             Request::SaveWill(will) => {
@@ -96,13 +96,13 @@ impl Gateway {
         }
     }
 
-    fn handle_node_request(&mut self, asked: Asked, request: NodeRequest) {
+    fn handle_node_request(&mut self, asked: ShardRequest, request: NodeRequest) {
         match request {
             NodeRequest::Detour(Detour { message, retain, groups, receipt, will }) => {
                 let outgoing = Outgoing { asked, message, groups, is_detour: true, retain, receipt, will };
-                self.in_order(outgoing.message.publisher(), Step::Message(outgoing));
+                self.enqueue_step(outgoing.message.publisher(), Step::Message(outgoing));
             }
-            NodeRequest::Barrier => self.after_barrier(Passage::Request(asked)),
+            NodeRequest::Barrier => self.after_barrier(AfterBarrier::Request(asked)),
             NodeRequest::Claim(connection, claim) => self.claim(asked.shard, connection, claim),
             NodeRequest::Release(client) => self.release_claim(asked.shard, client),
             NodeRequest::Displaced { client, question, is_granted } => {
@@ -113,8 +113,12 @@ impl Gateway {
         }
     }
 
-    fn send_about_will(&mut self, will: StoredId, body: Body, request: Option<Asked>) {
-        self.send_parcel(Line::To(Place::Partition(will.partition())), body, Then { request, ..Then::default() });
+    fn send_about_will(&mut self, will: StoredId, body: Body, request: Option<ShardRequest>) {
+        self.send_parcel(
+            Line::To(Place::Partition(will.partition())),
+            body,
+            OnConfirmed { request, ..OnConfirmed::default() },
+        );
     }
 
     /// What this node says of itself is only for the sessions that it serves.
@@ -168,7 +172,9 @@ impl Gateway {
                     .filter(|share| share.place == here)
                     .for_each(|&share| self.offer_to_shard(share, message));
             }
-            &Body::Deal { lease, .. } if !self.has_shards => self.settle(lease, Settlement::Returned, None),
+            &Body::Deal { lease, member, .. } if !self.has_shards || member.shard >= self.shards() => {
+                self.settle(lease, Settlement::Returned, None);
+            }
             Body::Deal { member, lease, message, expires_at } => {
                 let deal =
                     Deal { session: member.session, lease: *lease, message: message.clone(), expires_at: expires_at.0 };
@@ -179,7 +185,7 @@ impl Gateway {
     }
 
     fn offer_to_shard(&mut self, share: Share, message: &Message) {
-        let (group, refused_by): (GroupId, _) = (share.group, share.refused_by());
+        let (group, refused_by) = (share.group, share.refused_by());
         match self.interest.shard_for(share, message, self.now.steady) {
             Some(shard) if refused_by.is_none() && self.mesh.send_copy(shard, &message.content(), Some(group)) => {}
             Some(shard) => {
@@ -215,7 +221,7 @@ impl Gateway {
         }
     }
 
-    pub(super) fn finish(&mut self, Asked { shard, number }: Asked) {
+    pub(super) fn finish(&mut self, ShardRequest { shard, number }: ShardRequest) {
         self.progress[shard.index()].finish(number);
     }
 

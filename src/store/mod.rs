@@ -57,13 +57,15 @@ pub(crate) use self::disk::{StoreFile, Volume};
 pub(crate) use self::engine::Standby;
 use self::engine::{Committer, Storage};
 pub(crate) use self::error::{EndError, OpenError, StoreError};
+#[cfg(test)]
+pub(crate) use self::format::VERSION as FORMAT_VERSION;
 pub use self::import::Imported;
 pub(crate) use self::import::{ImportError, awaits_import, import, import_at_first_start, import_into};
 pub(crate) use self::log::Replication;
 #[cfg(test)]
 pub(crate) use self::open::open_disk;
 pub(crate) use self::open::{open, open_copy, take_over};
-pub(crate) use self::partition::{Numbered, read_note};
+pub(crate) use self::partition::{Numbered, read_note, read_settlement};
 pub(crate) use self::recover::Opened;
 use self::retained::StoredRetained;
 pub(crate) use self::stats::StoreStats;

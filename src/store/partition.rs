@@ -72,9 +72,9 @@ pub(crate) fn read_note(row: &[u8]) -> Option<u64> {
     Reader(row).number().ok()
 }
 
-/// For a row of [`RowKey::Settled`].
-pub(super) fn is_returned(row: &[u8]) -> bool {
-    row == [1]
+/// What a row of [`RowKey::Settled`] says.
+pub(crate) fn read_settlement(row: &[u8]) -> Settlement {
+    if row == [1] { Settlement::Returned } else { Settlement::Done }
 }
 
 impl Store {
@@ -138,5 +138,25 @@ impl Store {
         // The message leaves after this step's commit. No other member may get what a crash could bring back here.
         self.urgent |= settlement == Settlement::Returned;
         self.mesh.send_group(GATEWAY, GroupMessage::Settle(lease, settlement));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These keys are those of the cluster's version 1, which running clusters hold. They never change.
+    #[test]
+    fn the_keys_of_the_gateways_rows_keep_their_format() {
+        for (row, numbers) in [
+            (RowKey::Mark { source: 7, is_for_posts: false }, &[0_u64, 7][..]),
+            (RowKey::Mark { source: 7, is_for_posts: true }, &[1, 7]),
+            (RowKey::Counter, &[2]),
+            (RowKey::Outbox(7), &[3, 7]),
+            (RowKey::Settled(Lease { group: GroupId::of_digest(7), position: 8 }), &[4, 7, 8]),
+        ] {
+            let bytes = Vec::from_iter(numbers.iter().flat_map(|number| number.to_be_bytes()));
+            assert_eq!((&encode_key(row)[..], decode_key(&bytes).unwrap()), (&bytes[..], row));
+        }
     }
 }

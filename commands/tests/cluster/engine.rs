@@ -130,6 +130,41 @@ fn an_nkeys_seed_goes_in_a_file_however_that_was_saved() {
 }
 
 #[test]
+fn a_creds_file_logs_in_to_an_operators_account_however_it_was_saved() {
+    const OPERATOR: &str = include_str!("../../../testdata/nats/operator.conf");
+    const CREDS: &str = include_str!("../../../testdata/nats/user.creds");
+    let Some(engine) = Engine::single(&format!("{SYNCING}\n{OPERATOR}"), &[]) else { return };
+    let with_file = |text: &str| node_on(&engine).set("cluster.credentials_file=user.creds").file("user.creds", text);
+
+    expect_service(with_file(CREDS));
+    expect_service(with_file(&format!("\u{feff}{}", CREDS.replace('\n', "\r\n"))));
+
+    expect_refusal(&node_on(&engine), &["refuses this node's login"]);
+}
+
+#[test]
+fn a_login_needs_only_the_clusters_subjects_and_jetstreams_api_and_is_told_what_it_lacks() {
+    let start = |publish: &str| {
+        let user = format!("user: node, password: x, permissions: {{ publish: [{publish}], subscribe: 'rq.*.>' }}");
+        Engine::single(&format!("{SYNCING}\nauthorization {{ users: [{{ {user} }}] }}"), &[])
+    };
+
+    let Some(engine) = start("'rq.*.>', '$JS.API.>'") else { return };
+    expect_service(with_login(&engine, "node:x"));
+
+    let engine = start("'$JS.API.>'").unwrap();
+    with_login(&engine, "node:x").start().wait_for_log("Permissions Violation for Publish");
+}
+
+#[test]
+fn an_account_without_jetstream_is_named_as_the_cause() {
+    let accounts = "accounts { plain: { users: [{ user: node, password: x }] } }";
+    let Some(engine) = Engine::single(&format!("{SYNCING}\n{accounts}"), &[]) else { return };
+
+    with_login(&engine, "node:x").start().wait_for_log("enable JetStream for it");
+}
+
+#[test]
 fn the_connection_takes_tls_and_a_client_certificate() {
     let ca = Ca::new("engine");
     let (server, node, authority) = (ca.issue("server"), ca.issue("node"), ca.pem());

@@ -7,8 +7,8 @@ use std::task::Waker;
 use slab::Slab;
 
 use super::channel::Channel;
+use super::endpoint::{End, Endpoint};
 use super::frame::{Header, Item, Service};
-use super::stream::{End, Stream};
 use crate::cluster::records::{FormatError, Incarnation};
 use crate::time::{Millis, NEVER};
 
@@ -31,15 +31,15 @@ pub(crate) struct Traffic {
 #[derive(Default)]
 pub(super) struct State {
     me: Option<Incarnation>,
-    links: BTreeMap<Incarnation, Link>,
+    links: BTreeMap<Incarnation, NodeLink>,
     /// A pipe stays until its user has dropped it, even if its link has gone.
     pipes: Slab<PipeState>,
-    doors: [Door; Service::ALL.len()],
+    accept_queues: [AcceptQueue; Service::ALL.len()],
     carrier: Option<Waker>,
     traffic: Traffic,
 }
 
-struct Link {
+struct NodeLink {
     channel: Channel,
     /// By their numbers on the wire, which are odd for those that the higher incarnation has opened.
     pipes: BTreeMap<u64, usize>,
@@ -51,12 +51,12 @@ struct Link {
 struct PipeState {
     node: Incarnation,
     number: u64,
-    stream: Stream,
+    endpoint: Endpoint,
 }
 
 /// The pipes that other nodes have opened to one service, each with its greeting.
 #[derive(Default)]
-struct Door {
+struct AcceptQueue {
     waiting: VecDeque<(usize, Vec<u8>)>,
     waker: Option<Waker>,
 }
@@ -76,13 +76,18 @@ impl Exchange {
         let is_same = std::mem::replace(&mut state.me, me) == me;
         let gone = Vec::from_iter(state.links.extract_if(.., |node, _| !is_same || !members.contains(node)));
         for key in gone.into_iter().flat_map(|(_, link)| link.pipes.into_values()) {
-            state.pipes[key].stream.break_off(End::Lost);
-            state.tidy(key);
+            state.pipes[key].endpoint.break_off(End::Lost);
+            state.list_or_remove(key);
         }
         let Some(me) = me else { return };
         for &node in members.iter().filter(|&&node| node != me) {
             let (pipes, ready, next_number) = (BTreeMap::new(), VecDeque::new(), u64::from(me > node));
-            state.links.entry(node).or_insert_with(|| Link { channel: Channel::new(me), pipes, next_number, ready });
+            state.links.entry(node).or_insert_with(|| NodeLink {
+                channel: Channel::new(me),
+                pipes,
+                next_number,
+                ready,
+            });
         }
     }
 
@@ -134,7 +139,7 @@ impl Exchange {
     }
 }
 
-impl Link {
+impl NodeLink {
     /// Each pipe gets a turn, and then goes to the back if it has more.
     fn make_frames(&mut self, pipes: &mut Slab<PipeState>) {
         while self.channel.has_room() && !self.ready.is_empty() {
@@ -143,13 +148,13 @@ impl Link {
                 && let Some(number) = self.ready.pop_front()
             {
                 let Some(&key) = self.pipes.get(&number) else { continue };
-                let stream = &mut pipes[key].stream;
-                if stream.send(number, &mut items) {
+                let endpoint = &mut pipes[key].endpoint;
+                if endpoint.send(number, &mut items) {
                     self.pipes.remove(&number);
                     pipes.remove(key);
                 } else {
-                    stream.is_listed = stream.has_items();
-                    self.ready.extend(stream.is_listed.then_some(number));
+                    endpoint.is_listed = endpoint.has_items();
+                    self.ready.extend(endpoint.is_listed.then_some(number));
                 }
             }
             if !items.is_empty() {
@@ -168,26 +173,26 @@ impl State {
     pub fn open(&mut self, node: Incarnation, service: Service, greeting: Vec<u8>) -> Option<usize> {
         let link = self.links.get_mut(&node)?;
         link.next_number += 2;
-        let (number, stream) = (link.next_number, Stream::opening(service, greeting));
-        let key = self.pipes.insert(PipeState { node, number, stream });
+        let (number, endpoint) = (link.next_number, Endpoint::opening(service, greeting));
+        let key = self.pipes.insert(PipeState { node, number, endpoint });
         link.pipes.insert(number, key);
-        self.tidy(key);
+        self.list_or_remove(key);
         Some(key)
     }
 
     /// The next pipe to this service, with its node and greeting. Without one, `waker` is woken when there is.
     pub fn accept(&mut self, service: Service, waker: &Waker) -> Option<(usize, Incarnation, Vec<u8>)> {
-        let door = &mut self.doors[service as usize];
-        let Some((key, greeting)) = door.waiting.pop_front() else {
-            door.waker = Some(waker.clone());
+        let queue = &mut self.accept_queues[service as usize];
+        let Some((key, greeting)) = queue.waiting.pop_front() else {
+            queue.waker = Some(waker.clone());
             return None;
         };
         Some((key, self.pipes[key].node, greeting))
     }
 
-    pub fn with_stream<T>(&mut self, key: usize, act: impl FnOnce(&mut Stream) -> T) -> T {
-        let outcome = act(&mut self.pipes[key].stream);
-        self.tidy(key);
+    pub fn with_endpoint<T>(&mut self, key: usize, act: impl FnOnce(&mut Endpoint) -> T) -> T {
+        let outcome = act(&mut self.pipes[key].endpoint);
+        self.list_or_remove(key);
         outcome
     }
 
@@ -195,15 +200,18 @@ impl State {
         let link = self.links.get_mut(&node).expect("the frame came on it");
         let key = match (link.pipes.get(&number), item) {
             (Some(&key), _) => key,
-            (None, Item::Open(service, greeting)) => {
-                let key = self.pipes.insert(PipeState { node, number, stream: Stream::default() });
+            // A number of this node's own kind would clash with a pipe that it opens later.
+            (None, Item::Open(service, greeting)) if number % 2 != link.next_number % 2 => {
+                let key = self.pipes.insert(PipeState { node, number, endpoint: Endpoint::default() });
                 link.pipes.insert(number, key);
-                let door = &mut self.doors[service as usize];
-                if door.waiting.len() < MAX_UNACCEPTED {
-                    door.waiting.push_back((key, greeting.into()));
-                    door.waker.take().unwrap_or_else(|| Waker::noop().clone()).wake();
+                let queue = &mut self.accept_queues[service as usize];
+                if queue.waiting.len() < MAX_UNACCEPTED {
+                    queue.waiting.push_back((key, greeting.into()));
+                    if let Some(waker) = queue.waker.take() {
+                        waker.wake();
+                    }
                 } else {
-                    self.pipes[key].stream.note_dropped();
+                    self.pipes[key].endpoint.note_dropped();
                 }
                 key
             }
@@ -213,16 +221,16 @@ impl State {
         if item == Item::Close {
             link.pipes.remove(&number);
         }
-        self.with_stream(key, |stream| stream.handle(item));
+        self.with_endpoint(key, |endpoint| endpoint.handle(item));
     }
 
     /// Lists a pipe that has something to send, and forgets one that both ends are done with.
-    fn tidy(&mut self, key: usize) {
-        let PipeState { node, number, stream } = &mut self.pipes[key];
-        if stream.is_broken() && stream.is_dropped() {
+    fn list_or_remove(&mut self, key: usize) {
+        let PipeState { node, number, endpoint } = &mut self.pipes[key];
+        if endpoint.is_broken() && endpoint.is_dropped() {
             self.pipes.remove(key);
-        } else if !stream.is_listed && stream.has_items() {
-            stream.is_listed = true;
+        } else if !endpoint.is_listed && endpoint.has_items() {
+            endpoint.is_listed = true;
             self.links.get_mut(node).expect("a pipe without a link is broken").ready.push_back(*number);
             if let Some(carrier) = self.carrier.take() {
                 carrier.wake();

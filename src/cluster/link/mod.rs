@@ -3,7 +3,7 @@
 mod frame;
 
 mod channel;
-mod stream;
+mod endpoint;
 
 mod exchange;
 
@@ -12,7 +12,7 @@ mod pipe;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use endpoint::End;
 pub(crate) use exchange::Exchange;
 pub(crate) use frame::Service;
 pub(crate) use pipe::Pipe;
-pub(crate) use stream::End;

@@ -7,9 +7,9 @@ use std::{io, mem};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::endpoint::{End, Endpoint};
 use super::exchange::Exchange;
 use super::frame::Service;
-use super::stream::{End, Stream};
 use crate::cluster::records::Incarnation;
 
 /// Dropping it closes it, behind what has been written.
@@ -18,16 +18,16 @@ pub(crate) struct Pipe {
     key: usize,
 }
 
-/// What has become of a pipe.
+/// A pipe's state after a read.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct News {
+pub(crate) struct PipeStatus {
     pub has_room: bool,
     pub unread: usize,
     /// Once all that came has been read.
     pub end: Option<End>,
     /// The other end reads no more.
     pub is_broken: bool,
-    /// Each is told once, and an answer not before what came ahead of it has been offered.
+    /// Each is reported once. A pong is held back while a read leaves bytes unread.
     pub was_pinged: bool,
     pub was_ponged: bool,
 }
@@ -63,66 +63,66 @@ impl Pipe {
     }
 
     pub fn is_broken(&self) -> bool {
-        self.with(|stream| stream.is_broken())
+        self.with(|endpoint| endpoint.is_broken())
     }
 
-    fn with<T>(&self, act: impl FnOnce(&mut Stream) -> T) -> T {
-        self.exchange.lock().with_stream(self.key, act)
+    fn with<T>(&self, act: impl FnOnce(&mut Endpoint) -> T) -> T {
+        self.exchange.lock().with_endpoint(self.key, act)
     }
 
     /// Adds up to `most` bytes to `bytes`, and has `waker` woken at the next change.
-    pub fn read(&self, most: usize, bytes: &mut Vec<u8>, waker: &Waker) -> News {
-        self.with(|stream| {
-            stream.watch(waker);
-            stream.read(most, |some| bytes.extend_from_slice(some));
-            let (has_room, is_broken) = (stream.has_room(), stream.is_broken());
-            let was_pinged = mem::take(&mut stream.was_pinged);
-            let was_ponged = (most == 0 || stream.unread() == 0) && mem::take(&mut stream.was_ponged);
-            News { has_room, unread: stream.unread(), end: stream.end(), is_broken, was_pinged, was_ponged }
+    pub fn read(&self, most: usize, bytes: &mut Vec<u8>, waker: &Waker) -> PipeStatus {
+        self.with(|endpoint| {
+            endpoint.watch(waker);
+            endpoint.read(most, |some| bytes.extend_from_slice(some));
+            let (has_room, is_broken) = (endpoint.has_room(), endpoint.is_broken());
+            let was_pinged = mem::take(&mut endpoint.was_pinged);
+            let was_ponged = (most == 0 || endpoint.unread() == 0) && mem::take(&mut endpoint.was_ponged);
+            PipeStatus { has_room, unread: endpoint.unread(), end: endpoint.end(), is_broken, was_pinged, was_ponged }
         })
     }
 
-    /// It takes all, so the writer has to wait for room.
+    /// It never refuses bytes, so it is for the writer to wait for [`PipeStatus::has_room`].
     pub fn write(&self, bytes: &[u8]) {
-        self.with(|stream| stream.write(bytes));
+        self.with(|endpoint| endpoint.write(bytes));
     }
 
     pub fn write_both(&self, head: &[u8], rest: &[u8]) {
-        self.with(|stream| [head, rest].into_iter().for_each(|bytes| stream.write(bytes)));
+        self.with(|endpoint| [head, rest].into_iter().for_each(|bytes| endpoint.write(bytes)));
     }
 
     pub fn finish(&self, reason: u8) {
-        self.with(|stream| stream.finish(reason));
+        self.with(|endpoint| endpoint.finish(reason));
     }
 
     /// Asks the other end's user for a sign of life.
     pub fn ping(&self) {
-        self.with(Stream::ping);
+        self.with(Endpoint::ping);
     }
 
     /// Answers that, behind what has been written.
     pub fn pong(&self) {
-        self.with(Stream::pong);
+        self.with(Endpoint::pong);
     }
 }
 
 impl Drop for Pipe {
     fn drop(&mut self) {
-        self.with(Stream::note_dropped);
+        self.with(Endpoint::note_dropped);
     }
 }
 
 impl AsyncRead for Pipe {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        self.with(|stream| match stream.end() {
+        self.with(|endpoint| match endpoint.end() {
             Some(End::Lost) => Poll::Ready(Err(io::Error::other("the node has left the cluster"))),
             Some(_) => Poll::Ready(Ok(())),
-            None if stream.unread() > 0 => {
-                stream.read(buffer.remaining(), |bytes| buffer.put_slice(bytes));
+            None if endpoint.unread() > 0 => {
+                endpoint.read(buffer.remaining(), |bytes| buffer.put_slice(bytes));
                 Poll::Ready(Ok(()))
             }
             None => {
-                stream.watch(cx.waker());
+                endpoint.watch(cx.waker());
                 Poll::Pending
             }
         })
@@ -132,14 +132,14 @@ impl AsyncRead for Pipe {
 /// One task has to do both the reading and the writing.
 impl AsyncWrite for Pipe {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.with(|stream| {
-            if stream.is_broken() {
+        self.with(|endpoint| {
+            if endpoint.is_broken() {
                 Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()))
-            } else if stream.has_room() {
-                stream.write(bytes);
+            } else if endpoint.has_room() {
+                endpoint.write(bytes);
                 Poll::Ready(Ok(bytes.len()))
             } else {
-                stream.watch(cx.waker());
+                endpoint.watch(cx.waker());
                 Poll::Pending
             }
         })

@@ -4,6 +4,7 @@ use std::task::Waker;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
+use super::frame::{Header, Item};
 use super::{End, Exchange, Pipe, Service};
 use crate::cluster::records::{FormatError, Incarnation};
 
@@ -126,5 +127,40 @@ fn a_frame_of_a_later_release_or_of_garbage_is_refused_without_a_panic() {
         frame.extend((0..random.random_range(0..40)).map(|_| random.random_range(0..8_u8)));
         let _ = pair.exchanges[0].handle_frame(NODES[0], &frame, 0);
         pair.exchanges[0].poll_frames(0, Waker::noop(), &mut Vec::new());
+    }
+}
+
+#[test]
+fn a_pipe_that_is_opened_under_a_number_of_the_receivers_is_ignored() {
+    let (pair, mut items) = (Pair::new(0, 0.0), Vec::new());
+    Item::Open(Service::Mqtt, b"").encode(2, &mut items);
+    let frame = Header { from: NODES[1], acknowledged: 0, has_gap: false, number: 1 }.encode(&items);
+
+    pair.exchanges[0].handle_frame(NODES[0], &frame, 0).unwrap();
+
+    assert_eq!(pair.exchanges[0].pipe_count(), 0);
+}
+
+/// These bytes are those of version 1, which running nodes speak. They never change.
+#[test]
+fn frames_keep_their_format() {
+    let header = Header { from: Incarnation(0x0102), acknowledged: 300, has_gap: true, number: 5 };
+    let bytes = [1, 2, 1, 0, 0, 0, 0, 0, 0, 0xAC, 2, 1, 5];
+    assert_eq!((header.encode(&[]), Header::decode(&mut &bytes[..]).unwrap()), (bytes.to_vec(), header));
+
+    for (item, bytes) in [
+        (Item::Open(Service::Mqtt, &[7]), &[9, 0, 0, 1, 7][..]),
+        (Item::Open(Service::Api, &[]), &[9, 0, 1, 0]),
+        (Item::Open(Service::Gateway, &[]), &[9, 0, 2, 0]),
+        (Item::Data(&[7, 8]), &[9, 1, 2, 7, 8]),
+        (Item::Credit(7), &[9, 2, 7]),
+        (Item::Finish(7), &[9, 3, 7]),
+        (Item::Close, &[9, 4]),
+        (Item::Ping, &[9, 5]),
+        (Item::Pong, &[9, 6]),
+    ] {
+        let mut encoded = Vec::new();
+        item.encode(9, &mut encoded);
+        assert_eq!((&encoded[..], Item::decode(&mut { bytes })), (bytes, Some((9, item))));
     }
 }

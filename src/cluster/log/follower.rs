@@ -23,8 +23,6 @@ pub(crate) struct Follower<S> {
     /// The position of the last entry that was read, and the parts so far of a record that is not whole.
     read: u64,
     parts: Vec<u8>,
-    /// The writer of the last entry, if that is a fence.
-    fenced_by: Option<Incarnation>,
 }
 
 enum LocalCopy {
@@ -48,7 +46,7 @@ pub(crate) struct Promotion {
 impl<S: Stream + Clone> Follower<S> {
     pub fn new((log, snapshots): (S, S), volume: Arc<dyn Volume>, cluster_id: u64, check_every_page: bool) -> Self {
         let copy = LocalCopy::Unopened { check_every_page };
-        Self { log, snapshots, volume, cluster_id, copy, read: 0, parts: Vec::new(), fenced_by: None }
+        Self { log, snapshots, volume, cluster_id, copy, read: 0, parts: Vec::new() }
     }
 
     pub fn cluster_id(&self) -> u64 {
@@ -76,15 +74,22 @@ impl<S: Stream + Clone> Follower<S> {
     }
 
     /// Tries to put a fence behind the entries that it has. Otherwise it reads on, and has to be called again.
-    pub fn take_over(&mut self, me: Incarnation, lease: &Arc<Lease>) -> Result<Option<Promotion>, LogError> {
+    /// `attempt` has to be new with each call for this log.
+    pub fn take_over(
+        &mut self,
+        me: Incarnation,
+        attempt: u64,
+        lease: &Arc<Lease>,
+    ) -> Result<Option<Promotion>, LogError> {
         let LocalCopy::Open(standby) = &self.copy else { return self.advance().map(|_| None) };
-        let fence = Entry::Fence { next_chunk: standby.next_chunk() };
-        if self.fenced_by != Some(me) {
-            match append(&mut self.log, Author { incarnation: me, lease }, self.read, fence) {
-                Ok(number) => self.apply_all(&[Versioned { number, bytes: fence.encode(me) }])?,
-                Err(LogError::Fenced) => return self.catch_up().map(|()| None),
-                Err(error) => return self.check_length().and(Err(error)),
+        let fence = Entry::Fence { attempt, next_chunk: standby.next_chunk() };
+        match append(&mut self.log, Author { incarnation: me, lease }, self.read, fence) {
+            Ok(number) => self.apply_all(&[Versioned { number, bytes: fence.encode(me) }])?,
+            Err(LogError::Fenced) => {
+                while self.advance_to_leader()? {}
+                return Ok(None);
             }
+            Err(error) => return self.check_length().and(Err(error)),
         }
         let unopened = LocalCopy::Unopened { check_every_page: false };
         let LocalCopy::Open(standby) = std::mem::replace(&mut self.copy, unopened) else { unreachable!("it is open") };
@@ -96,9 +101,8 @@ impl<S: Stream + Clone> Follower<S> {
     pub fn read_to_present(&mut self) -> Result<(), LogError> {
         let (last, _) = self.log.extent()?;
         while self.position().is_none_or(|read| read < last) {
-            if !self.advance()? {
-                let entry = self.log.read_from_leader(self.read + 1)?.ok_or(LogError::Gap(self.read + 1))?;
-                self.apply_all(&[entry])?;
+            if !self.advance_to_leader()? {
+                return Err(LogError::Gap(self.read + 1));
             }
         }
         Ok(())
@@ -117,14 +121,13 @@ impl<S: Stream + Clone> Follower<S> {
         append(&mut self.log, author, self.read, Entry::Import { snapshot }).map(drop)
     }
 
-    /// To the end of the log as the leader has it.
-    fn catch_up(&mut self) -> Result<(), LogError> {
-        loop {
-            if !self.advance()? {
-                let Some(entry) = self.log.read_from_leader(self.read + 1)? else { return Ok(()) };
-                self.apply_all(&[entry])?;
-            }
+    /// As [`Self::advance`], but it has nothing to do only if the leader has no further entry either.
+    fn advance_to_leader(&mut self) -> Result<bool, LogError> {
+        if !self.advance()? {
+            let Some(entry) = self.log.read_from_leader(self.read + 1)? else { return Ok(false) };
+            self.apply_all(&[entry])?;
         }
+        Ok(true)
     }
 
     fn open(&mut self) -> Result<(), LogError> {
@@ -153,7 +156,7 @@ impl<S: Stream + Clone> Follower<S> {
             }
             LocalCopy::Open(_) => return Ok(()),
         };
-        (self.read, self.fenced_by, self.parts) = (standby.position(), None, Vec::new());
+        (self.read, self.parts) = (standby.position(), Vec::new());
         self.copy = LocalCopy::Open(Box::new(standby));
         self.check_length().inspect_err(|_| self.copy = LocalCopy::Unopened { check_every_page: false })
     }
@@ -192,8 +195,7 @@ impl<S: Stream + Clone> Follower<S> {
             self.copy = LocalCopy::Unusable { snapshot: Some(1) };
             return Ok(());
         }
-        let (writer, entry) = Entry::decode(bytes)?;
-        match entry {
+        match Entry::decode(bytes)?.1 {
             Entry::Part { is_last: false, bytes, .. } => self.parts.extend_from_slice(bytes),
             Entry::Part { follows_checkpoint, bytes, .. } if self.parts.is_empty() => {
                 standby.apply(bytes, *number, follows_checkpoint)?;
@@ -202,7 +204,7 @@ impl<S: Stream + Clone> Follower<S> {
                 self.parts.extend_from_slice(bytes);
                 standby.apply(&std::mem::take(&mut self.parts), *number, follows_checkpoint)?;
             }
-            Entry::Fence { next_chunk } => {
+            Entry::Fence { next_chunk, .. } => {
                 self.parts = Vec::new();
                 standby.pass_fence(*number, next_chunk);
             }
@@ -212,7 +214,7 @@ impl<S: Stream + Clone> Follower<S> {
             }
             Entry::Snapshot { .. } => return Err(FormatError::Malformed.into()),
         }
-        (self.read, self.fenced_by) = (*number, matches!(entry, Entry::Fence { .. }).then_some(writer));
+        self.read = *number;
         Ok(())
     }
 }

@@ -15,8 +15,10 @@ use crate::cluster::engine::Result;
 use crate::cluster::lease::boot_clock;
 use crate::cluster::link::Exchange;
 use crate::cluster::records::Incarnation;
+use crate::time::Millis;
 
-const LONGEST_WAIT: u64 = 60_000;
+/// Keeps a timer for `NEVER` from overflowing the clock.
+const LONGEST_WAIT: Millis = 60_000;
 
 impl Nats {
     pub(super) fn link_subject(&self, node: Incarnation) -> String {
@@ -29,7 +31,7 @@ impl Nats {
         self.within(Duration::from_secs(1), subscribe).await
     }
 
-    /// For ever. It answers the others' probes too.
+    /// Sends and receives the exchange's frames, and answers the others' probes. It never returns.
     pub async fn carry(&self, me: Incarnation, mut incoming: Subscriber, exchange: &Exchange) {
         let (mut frames, mut probes, mut has_warned) = (Vec::new(), Vec::new(), false);
         let mut timer = pin!(sleep(Duration::ZERO));

@@ -28,6 +28,14 @@ use crate::config;
 const SETUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 const MADE_AT_ONCE: usize = 14;
+/// The answers which mean that the login's account may not have the streams.
+const ACCOUNT_ERRORS: [ErrorCode; 5] = [
+    ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT,
+    ErrorCode::NO_LIMITS,
+    ErrorCode::ACCOUNT_RESOURCES_EXCEEDED,
+    ErrorCode::MAXIMUM_STREAMS_LIMIT,
+    ErrorCode::STREAM_MAX_BYTES_REQUIRED,
+];
 
 /// Clones share one connection.
 #[derive(Clone)]
@@ -38,8 +46,8 @@ pub(super) struct Nats {
     prefix: Arc<str>,
     keys: Stream<()>,
     /// Until when logs are read from their leaders alone.
-    distrust: Arc<AtomicU64>,
-    /// The keys, and then the log and the snapshots of each partition.
+    leaders_only_until: Arc<AtomicU64>,
+    /// In the order of [`stream_configs`].
     streams: Arc<[(Config, Stream<()>)]>,
 }
 
@@ -48,33 +56,17 @@ impl Nats {
     pub async fn connect(cluster: &config::Cluster, access: &Access) -> Result<Self, ConnectError> {
         let client = access.connect(&cluster.nats).await?;
         checks::check_servers(&client, &cluster.nats, access).await?;
-        let (jetstream, prefix) = (jetstream::new(client.clone()), format!("rq.{}", cluster.name));
-        let config = |name: &str, subject: &str| Config {
-            name: format!("RQ_{}_{name}", cluster.name),
-            subjects: vec![format!("{prefix}.{subject}")],
-            num_replicas: cluster.replicas,
-            discard: DiscardPolicy::New,
-            allow_direct: true,
-            ..Config::default()
-        };
-        let keys = Config { max_messages_per_subject: 1, allow_direct: false, ..config("KEYS", "key.>") };
-        let of_partition = |at| {
-            [
-                config(&format!("LOG_{at}"), &format!("log.{at}")),
-                config(&format!("SNAPSHOTS_{at}"), &format!("snapshot.{at}")),
-            ]
-        };
-        let mut streams = Vec::new();
-        for config in [keys].into_iter().chain((0..=cluster.partitions).flat_map(of_partition)) {
+        let (jetstream, mut streams) = (jetstream::new(client.clone()), Vec::new());
+        for config in stream_configs(&cluster.name, cluster.partitions, cluster.replicas) {
             let stream = jetstream.get_stream_no_info(&config.name).await.expect("the name has been checked");
             streams.push((config, stream));
         }
         Ok(Self {
             client,
             jetstream,
-            prefix: prefix.into(),
+            prefix: subject_prefix(&cluster.name).into(),
             keys: streams[0].1.clone(),
-            distrust: Arc::default(),
+            leaders_only_until: Arc::default(),
             streams: streams.into(),
         })
     }
@@ -96,6 +88,9 @@ impl Nats {
             Ok(Err(error)) => match error.kind() {
                 CreateStreamErrorKind::JetStream(it) if it.error_code() == ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED => {
                     return Err(ConnectError::NotClustered(config.num_replicas));
+                }
+                CreateStreamErrorKind::JetStream(it) if ACCOUNT_ERRORS.contains(&it.error_code()) => {
+                    return Err(ConnectError::Account(it.to_string()));
                 }
                 _ => error.to_string(),
             },
@@ -146,6 +141,50 @@ impl Nats {
     }
 }
 
+fn subject_prefix(cluster: &str) -> String {
+    format!("rq.{cluster}")
+}
+
+/// The keys, and then the log and the snapshots of each partition.
+fn stream_configs(cluster: &str, partitions: u8, replicas: usize) -> Vec<Config> {
+    let config = |name: &str, subject: &str| Config {
+        name: format!("RQ_{cluster}_{name}"),
+        subjects: vec![format!("{}.{subject}", subject_prefix(cluster))],
+        num_replicas: replicas,
+        discard: DiscardPolicy::New,
+        allow_direct: true,
+        ..Config::default()
+    };
+    let mut configs = vec![Config { max_messages_per_subject: 1, allow_direct: false, ..config("KEYS", "key.>") }];
+    for at in 0..=partitions {
+        configs.push(config(&format!("LOG_{at}"), &format!("log.{at}")));
+        configs.push(config(&format!("SNAPSHOTS_{at}"), &format!("snapshot.{at}")));
+    }
+    configs
+}
+
 fn failed(cause: impl Display) -> EngineError {
     EngineError(cause.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Running clusters have their data under these names.
+    #[test]
+    fn the_streams_keep_their_names_and_subjects() {
+        let streams = stream_configs("x", 1, 3).into_iter().map(|it| format!("{} {}", it.name, it.subjects.join(" ")));
+
+        assert_eq!(
+            Vec::from_iter(streams),
+            [
+                "RQ_x_KEYS rq.x.key.>",
+                "RQ_x_LOG_0 rq.x.log.0",
+                "RQ_x_SNAPSHOTS_0 rq.x.snapshot.0",
+                "RQ_x_LOG_1 rq.x.log.1",
+                "RQ_x_SNAPSHOTS_1 rq.x.snapshot.1"
+            ]
+        );
+    }
 }

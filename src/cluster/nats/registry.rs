@@ -14,7 +14,7 @@ use crate::cluster::records::Incarnation;
 use crate::time::Millis;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// That nobody listens is known at the first server.
+/// The server that this node is connected to knows by itself that nobody listens, so that answer is quick.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(200);
 
 impl Nats {

@@ -20,7 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(50);
 /// A server that is frozen or cut off still gets its share of the reads from any replica, until the others drop their
 /// routes to it. That takes minutes, so after one such read has failed only leaders are asked for this long.
-const DISTRUST: Millis = 300_000;
+const LEADERS_ONLY_FOR: Millis = 300_000;
 /// How many entries are asked for at once, and about how many bytes. Leases are renewed on the same connection.
 const MOST_AT_ONCE: usize = 64;
 const BYTES_AT_ONCE: usize = 4 << 20;
@@ -86,11 +86,11 @@ impl Stream for NatsStream {
     }
 
     fn read(&mut self, from: u64) -> Result<Vec<Versioned>> {
-        let is_trusted = self.nats.distrust.load(SeqCst) <= boot_clock();
-        let read = async |at| if is_trusted { self.ask_replica(at).await } else { self.ask_leader(at).await };
+        let asks_replicas = self.nats.leaders_only_until.load(SeqCst) <= boot_clock();
+        let read = async |at| if asks_replicas { self.ask_replica(at).await } else { self.ask_leader(at).await };
         let found = self.wait_for(async { Ok(join_all(Vec::from_iter((from..).take(self.at_once).map(&read))).await) });
-        if found.is_err() && is_trusted {
-            self.nats.distrust.store(boot_clock() + DISTRUST, SeqCst);
+        if found.is_err() && asks_replicas {
+            self.nats.leaders_only_until.store(boot_clock() + LEADERS_ONLY_FOR, SeqCst);
         }
         self.at_once = 1;
         let mut entries = Vec::<Versioned>::new();
@@ -104,7 +104,8 @@ impl Stream for NatsStream {
             }
         }
         let largest = entries.iter().map(|entry| entry.bytes.len()).max().unwrap_or(0);
-        self.at_once = (entries.len() + entries.len() / 2 + 1).min(MOST_AT_ONCE).min(BYTES_AT_ONCE / (largest + 1));
+        let most = (BYTES_AT_ONCE / (largest + 1)).clamp(1, MOST_AT_ONCE);
+        self.at_once = (entries.len() + entries.len() / 2 + 1).min(most);
         Ok(entries)
     }
 

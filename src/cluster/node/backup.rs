@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::visitor::{Visitor, read_to_present};
+use super::engine_client::{EngineClient, read_to_present};
 use super::{ClusterError, copy_folder};
 use crate::cluster::log::{Follower, LogError};
 use crate::cluster::records::View;
@@ -44,24 +44,24 @@ pub(crate) fn back_up(startup: &Startup, lease_in: LeaseReader, now: impl Fn() -
     // A backup can outlast the broker that began it, and the next one uses the same folder.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let visitor = Visitor::connect(&startup.cluster, "backup")?;
-    let (view, _) = visitor.view().map_err(ClusterError::Join)?.ok_or(BackupError::NoCluster)?;
+    let engine = EngineClient::connect(&startup.cluster, "backup")?;
+    let (view, _) = engine.view().map_err(ClusterError::Join)?.ok_or(BackupError::NoCluster)?;
     let dir = copy_folder(startup).join("backup");
     // A crash may have left it.
     let _ = fs::remove_dir_all(&dir);
-    let outcome = join_partitions(&visitor, &view, &dir, lease_in, now);
+    let outcome = join_partitions(&engine, &view, &dir, lease_in, now);
     let _ = fs::remove_dir_all(&dir);
     outcome
 }
 
 fn join_partitions(
-    visitor: &Visitor,
+    engine: &EngineClient,
     view: &View,
     dir: &Path,
     lease_in: LeaseReader,
     now: impl Fn() -> Time,
 ) -> Result<File, BackupError> {
-    let mut followers = visitor.copy_partitions(view, dir)?;
+    let mut followers = engine.copy_partitions(view, dir)?;
     let beginnings = followers.iter_mut().map(|follower| Beginning::of(follower.copy(), lease_in));
     let beginnings = beginnings.collect::<Result<Vec<_>, _>>()?;
 

@@ -6,11 +6,10 @@
 use std::path::Path;
 
 use super::ClusterError;
-use super::visitor::Visitor;
+use super::engine_client::EngineClient;
 use crate::cluster::engine::Registry;
 use crate::cluster::lease::Lease;
 use crate::cluster::log::LogError;
-use crate::cluster::membership::JoinError;
 use crate::cluster::records::{self, Incarnation, VIEW_KEY, View};
 use crate::config;
 use crate::realm::ClusterKey;
@@ -18,7 +17,7 @@ use crate::store;
 use crate::time::{Millis, Time};
 
 pub(crate) struct Importer {
-    visitor: Visitor,
+    engine: EngineClient,
     me: Incarnation,
     view: View,
     /// 0 while the engine has no view.
@@ -29,22 +28,19 @@ pub(crate) struct Importer {
 
 impl Importer {
     pub fn connect(cluster: &config::Cluster) -> Result<Self, ClusterError> {
-        let (visitor, me) = (Visitor::connect(cluster, "import")?, Incarnation(rand::random_range(256..=u64::MAX)));
-        visitor.make_streams()?;
+        let (engine, me) = (EngineClient::connect(cluster, "import")?, Incarnation::random());
+        engine.make_streams()?;
         let new = || (View::new(me.0, ClusterKey { secret: rand::random(), partitions: cluster.partitions }), 0);
-        let (view, revision) = visitor.view()?.unwrap_or_else(new);
-        if view.key.partitions != cluster.partitions {
-            return Err(JoinError::Partitions(view.key.partitions).into());
-        }
-        if let Some(member) = view.members.iter().find(|it| !visitor.wait_for(visitor.nats.is_absent(it.incarnation))) {
+        let (view, revision) = engine.view()?.unwrap_or_else(new);
+        if let Some(member) = view.members.iter().find(|it| !engine.wait_for(engine.nats.is_absent(it.incarnation))) {
             return Err(ClusterError::ImportIntoRunning(member.name.clone()));
         }
-        Ok(Self { visitor, me, view, revision, patience: cluster.lease.as_millis() as u64 })
+        Ok(Self { engine, me, view, revision, patience: cluster.lease.as_millis() as u64 })
     }
 
     /// `dir` has the store, and room for two more copies of it.
     pub fn import(mut self, dir: &Path, now: Time) -> Result<(), ClusterError> {
-        let mut followers = self.visitor.copy_partitions(&self.view, &dir.join("copies"))?;
+        let mut followers = self.engine.copy_partitions(&self.view, &dir.join("copies"))?;
         for follower in followers.iter_mut().filter(|_| self.view.importer.is_none()) {
             if !follower.copy().is_empty().map_err(LogError::Store)? {
                 return Err(ClusterError::ImportIntoFull);
@@ -62,8 +58,8 @@ impl Importer {
 
     fn set_importer(&mut self, importer: Option<Incarnation>) -> Result<(), ClusterError> {
         self.view.importer = importer;
-        let swap = self.visitor.nats.swap(VIEW_KEY, self.revision, records::encode(&self.view));
-        self.revision = self.visitor.wait_for(swap).map_err(LogError::Engine)?.ok_or(ClusterError::ImportOvertaken)?;
+        let swap = self.engine.nats.swap(VIEW_KEY, self.revision, records::encode(&self.view));
+        self.revision = self.engine.wait_for(swap).map_err(LogError::Engine)?.ok_or(ClusterError::ImportOvertaken)?;
         Ok(())
     }
 }

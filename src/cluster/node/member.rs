@@ -21,14 +21,15 @@ use crate::realm::ClusterKey;
 use crate::time::wall_clock;
 
 const RETRY: Duration = Duration::from_millis(500);
-const LEAVE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a stop tries to take the node out of the view.
+pub(crate) const LEAVE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct MemberTask {
     pub cluster: config::Cluster,
     pub access: Access,
     pub roster: Arc<Roster>,
     pub events: mpsc::Sender<Event>,
-    /// For the keeper of each partition.
+    /// Each partition's thread waits at one of these for the connection.
     pub connected: Vec<mpsc::Sender<Nats>>,
     pub has_joined: bool,
 }
@@ -50,7 +51,7 @@ impl MemberTask {
             match Nats::connect(&self.cluster, &self.access).await {
                 Ok(nats) => break nats,
                 Err(error) => {
-                    if !self.wait_out(error.into()).await {
+                    if !self.should_retry(error.into()).await {
                         return;
                     }
                 }
@@ -61,7 +62,9 @@ impl MemberTask {
             warn!("{warning}");
         }
         self.roster.set_engine_warnings(warnings);
-        self.connected.iter().for_each(|keeper| _ = keeper.send(nats.clone()));
+        for partition_thread in &self.connected {
+            let _ = partition_thread.send(nats.clone());
+        }
 
         let candidate = Candidate {
             name: self.roster.name(),
@@ -81,15 +84,15 @@ impl MemberTask {
                 moved_at = boot_clock();
             }
             if let Err(error) = outcome
-                && !self.wait_out(error).await
+                && !self.should_retry(error).await
             {
                 return;
             }
         }
     }
 
-    /// Says whether to try again. A node that has served never gives up.
-    async fn wait_out(&self, error: ClusterError) -> bool {
+    /// Reports the error, and pauses if it is worth another try. A node that has served never gives up.
+    async fn should_retry(&self, error: ClusterError) -> bool {
         let may_pass = match &error {
             ClusterError::Connect(error) => error.may_pass(),
             ClusterError::Join(JoinError::Engine(_)) => true,
@@ -111,7 +114,7 @@ impl MemberTask {
 
 async fn live(nats: &Nats, membership: &mut Membership<Nats>, roster: &Roster) -> Result<(), ClusterError> {
     nats.make_streams().await?;
-    let me = Incarnation(rand::random_range(256..=u64::MAX));
+    let me = Incarnation::random();
     let carrier = nats.carry(me, nats.listen(me).await?, &roster.exchange);
     match select(pin!(membership.live(me)), pin!(carrier)).await {
         Either::Left((outcome, _)) => Ok(outcome?),

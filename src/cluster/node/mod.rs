@@ -1,10 +1,10 @@
 //! The threads of a node: one for its membership and its links, and one for each partition.
 
 mod backup;
+mod engine_client;
 mod import;
-mod keeper;
 mod member;
-mod visitor;
+mod partition_thread;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,9 +17,13 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::backup::back_up;
 pub(crate) use self::import::Importer;
-use self::keeper::{Common, Keeper};
-pub(crate) use self::keeper::{Host, OwnStore};
+#[cfg(test)]
+pub(crate) use self::member::LEAVE_PATIENCE;
 use self::member::MemberTask;
+#[cfg(test)]
+pub(crate) use self::partition_thread::RETRY as PARTITION_RETRY;
+pub(crate) use self::partition_thread::{Host, OwnStore};
+use self::partition_thread::{PartitionThread, Shared};
 use super::engine::EngineError;
 use super::log::LogError;
 use super::membership::JoinError;
@@ -34,7 +38,7 @@ use crate::time::Time;
 /// How long a start waits to be a member, before it listens only to refuse.
 const START_PATIENCE: Duration = Duration::from_secs(15);
 /// How long a stop waits for the other nodes to have the last bytes of their clients.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -81,10 +85,10 @@ enum Event {
 pub(crate) struct Node {
     pub roster: Arc<Roster>,
     events: mpsc::Receiver<Event>,
-    common: Arc<Common>,
+    shared: Arc<Shared>,
     /// Dropping the sender has the task leave.
     member: Option<(oneshot::Sender<()>, tokio::task::JoinHandle<()>)>,
-    keepers: Vec<JoinHandle<()>>,
+    partition_threads: Vec<JoinHandle<()>>,
     tokio: TokioThread,
 }
 
@@ -96,23 +100,26 @@ impl Node {
         let (access, roster) = (Access::load(&cluster, &name)?, Roster::new(&name));
         warn_of_lone_store(&startup.persistence.dir);
         roster.change_status(|status| status.digests = digests);
-        let common = Arc::new(Common { roster: roster.clone(), host: None.into(), is_stopping: Arc::default() });
-        let (tokio, mut keepers, mut connected) = (TokioThread::start("cluster")?, Vec::new(), Vec::new());
+        let shared = Arc::new(Shared { roster: roster.clone(), host: None.into(), is_stopping: Arc::default() });
+        let (tokio, mut partition_threads, mut connected) = (TokioThread::start("cluster")?, Vec::new(), Vec::new());
         for partition in 0..=cluster.partitions {
             let dir = copy_folder(startup).join(partition.to_string());
-            let ((volume, check_every_page), (sender, engine)) =
-                (store::open_copy(&dir, now)?, mpsc::channel::<Nats>());
-            let (runtime, is_stopping) = (tokio.handle().clone(), common.is_stopping.clone());
-            let keeper = Keeper { common: common.clone(), partition, dir, volume, check_every_page };
-            let keep =
-                move || engine.recv().map_or((), |nats| keeper.run(&nats.streams(partition, &runtime, &is_stopping)));
-            keepers.push(thread::Builder::new().name(format!("partition-{partition}")).spawn(keep)?);
+            let (volume, check_every_page) = store::open_copy(&dir, now)?;
+            let (runtime, is_stopping) = (tokio.handle().clone(), shared.is_stopping.clone());
+            let work = PartitionThread { shared: shared.clone(), partition, dir, volume, check_every_page };
+            let (sender, connection) = mpsc::channel::<Nats>();
+            let run = move || {
+                if let Ok(nats) = connection.recv() {
+                    work.run(&nats.streams(partition, &runtime, &is_stopping));
+                }
+            };
+            partition_threads.push(thread::Builder::new().name(format!("partition-{partition}")).spawn(run)?);
             connected.push(sender);
         }
         let ((sender, events), (stop, stopped)) = (mpsc::channel(), oneshot::channel());
         let task = MemberTask { cluster, access, roster: roster.clone(), events: sender, connected, has_joined: false };
         let member = Some((stop, tokio.handle().spawn(task.run(stopped))));
-        let node = Self { roster, events, common, member, keepers, tokio };
+        let node = Self { roster, events, shared, member, partition_threads, tokio };
 
         let deadline = Instant::now() + START_PATIENCE;
         while node.roster.seat().is_none() && Instant::now() < deadline {
@@ -127,12 +134,17 @@ impl Node {
 
     /// An error if the cluster will never have it.
     pub fn check(&self) -> Result<(), ClusterError> {
-        self.events.try_iter().try_for_each(|event| if let Event::Refused(error) = event { Err(error) } else { Ok(()) })
+        for event in self.events.try_iter() {
+            if let Event::Refused(error) = event {
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 
     /// Gives it the broker that runs the partitions of an incarnation, in place of the last.
     pub fn set_host(&self, host: Option<(Incarnation, Arc<dyn Host>)>) {
-        *self.common.host.lock().unwrap_or_else(PoisonError::into_inner) = host;
+        *self.shared.host.lock().unwrap_or_else(PoisonError::into_inner) = host;
     }
 }
 
@@ -142,14 +154,14 @@ impl Drop for Node {
         while !self.roster.exchange.is_flushed() && Instant::now() < deadline {
             thread::sleep(POLL);
         }
-        self.common.is_stopping.store(true, SeqCst);
-        self.roster.wake_keepers();
+        self.shared.is_stopping.store(true, SeqCst);
+        self.roster.wake_partition_threads();
         if let Some((stop, task)) = self.member.take() {
             drop(stop);
             // Not on this thread, which may be one of another runtime's.
             thread::scope(|scope| _ = scope.spawn(|| self.tokio.handle().block_on(task)));
         }
-        self.keepers.drain(..).for_each(|thread| _ = thread.join());
+        self.partition_threads.drain(..).for_each(|thread| _ = thread.join());
     }
 }
 

@@ -1,7 +1,7 @@
 //! Decides which node has a client id: every other that has a session or a will under it gives that up first.
 
-use super::hosted::{Committed, Phase};
-use super::register::{Claimant, Contest};
+use super::client_ids::{Claimant, PendingClaims};
+use super::hosted::{AfterCommit, Phase};
 use crate::cluster::Incarnation;
 use crate::gateway::Gateway;
 use crate::gateway::wire::{Grant, Item};
@@ -16,7 +16,7 @@ impl Gateway {
     pub(super) fn handle_claim(&mut self, node: Incarnation, question: u64, claim: Box<Claim>) {
         let client = claim.client;
         let Some(hosted) = self.hosted_for(client.partition(), node) else { return };
-        let claimants = &mut hosted.register.contests.entry(client).or_default().claimants;
+        let claimants = &mut hosted.client_ids.pending.entry(client).or_default().claimants;
         claimants.push_back(Claimant { node, question, claim });
         if claimants.len() == 1 && matches!(hosted.phase, Phase::Serving) {
             self.decide(client);
@@ -27,10 +27,10 @@ impl Gateway {
     pub(super) fn decide(&mut self, client: ClientKey) {
         while let Some(hosted) =
             self.hosted.get_mut(&client.partition()).filter(|it| matches!(it.phase, Phase::Serving))
-            && let Some(first) = hosted.register.contests.get(&client).and_then(|contest| contest.claimants.front())
+            && let Some(first) = hosted.client_ids.pending.get(&client).and_then(|claims| claims.claimants.front())
         {
             let (claimant, claim, mut others) =
-                (first.node, first.claim.clone(), hosted.register.concerned_with(client));
+                (first.node, first.claim.clone(), hosted.client_ids.concerned_with(client));
             others.extend(hosted.sessions.has_client(client).then_some(self.me));
             others.remove(&claimant);
             if others.is_empty() {
@@ -38,10 +38,10 @@ impl Gateway {
                 continue;
             }
             self.last_serial += 1;
-            let (question, contest) = (self.last_serial, hosted.register.contests.entry(client).or_default());
-            (contest.asked, contest.question, contest.is_refused) = (Vec::from_iter(others.clone()), question, false);
-            contest.yielding.clear();
-            hosted.register.deadlines.push_back((self.now.steady + PATIENCE, client, question));
+            let (question, claims) = (self.last_serial, hosted.client_ids.pending.entry(client).or_default());
+            (claims.asked, claims.question, claims.is_refused) = (Vec::from_iter(others.clone()), question, false);
+            claims.yielding.clear();
+            hosted.client_ids.deadlines.push_back((self.now.steady + PATIENCE, client, question));
             for node in others {
                 self.send(node, Item::Displace { question, claim: claim.clone(), is_forced: false });
             }
@@ -50,28 +50,28 @@ impl Gateway {
     }
 
     pub(super) fn handle_yielding(&mut self, node: Incarnation, question: u64, client: ClientKey) {
-        let contest = self.hosted_for(client.partition(), node).and_then(|it| it.register.contests.get_mut(&client));
-        if let Some(contest) = contest.filter(|it| it.question == question && !it.yielding.contains(&node)) {
-            contest.yielding.push(node);
+        let claims = self.hosted_for(client.partition(), node).and_then(|it| it.client_ids.pending.get_mut(&client));
+        if let Some(claims) = claims.filter(|it| it.question == question && !it.yielding.contains(&node)) {
+            claims.yielding.push(node);
         }
     }
 
     pub(super) fn handle_displaced(&mut self, node: Incarnation, question: u64, client: ClientKey, is_granted: bool) {
         let Some(hosted) = self.hosted_for(client.partition(), node) else { return };
-        let is_awaited = |contest: &&mut Contest| contest.question == question && contest.asked.contains(&node);
-        let Some(contest) = hosted.register.contests.get_mut(&client).filter(is_awaited) else { return };
-        contest.asked.retain(|asked| *asked != node);
-        contest.is_refused |= !is_granted;
-        let (is_over, is_refused) = (contest.asked.is_empty(), contest.is_refused);
+        let is_awaited = |claims: &&mut PendingClaims| claims.question == question && claims.asked.contains(&node);
+        let Some(claims) = hosted.client_ids.pending.get_mut(&client).filter(is_awaited) else { return };
+        claims.asked.retain(|asked| *asked != node);
+        claims.is_refused |= !is_granted;
+        let (is_over, is_refused) = (claims.asked.is_empty(), claims.is_refused);
         if is_granted {
-            hosted.register.release(client, node);
+            hosted.client_ids.release(client, node);
         }
         if is_over && is_refused {
             self.answer(client, false);
         } else if is_over {
             // No crash may bring back a session that has been ended here.
             hosted.is_urgent = true;
-            hosted.after_commit(Committed::Grant(client));
+            hosted.after_commit(AfterCommit::Grant(client));
         }
     }
 
@@ -82,15 +82,15 @@ impl Gateway {
 
     fn send_answer(&mut self, client: ClientKey, is_granted: bool) {
         let Some(hosted) = self.hosted.get_mut(&client.partition()) else { return };
-        let Some(contest) = hosted.register.contests.get_mut(&client) else { return };
-        let Claimant { node, question, .. } = contest.claimants.pop_front().expect("a contest has a claim");
-        if contest.claimants.is_empty() {
-            hosted.register.contests.remove(&client);
+        let Some(claims) = hosted.client_ids.pending.get_mut(&client) else { return };
+        let Claimant { node, question, .. } = claims.claimants.pop_front().expect("an empty list is removed");
+        if claims.claimants.is_empty() {
+            hosted.client_ids.pending.remove(&client);
         }
         self.last_serial += 1;
         let grant = is_granted.then_some(Grant { epoch: hosted.epoch, serial: self.last_serial });
         if let Some(grant) = grant.filter(|_| hosted.attached.contains(&node)) {
-            hosted.register.hold(client, node, grant);
+            hosted.client_ids.hold(client, node, grant);
         }
         self.send(node, Item::Answer { question, grant });
     }
@@ -99,25 +99,25 @@ impl Gateway {
     pub(super) fn end_waits(&mut self, partition: u8) {
         while let Some(hosted) = self.hosted.get_mut(&partition)
             && let Some((_, client, question)) =
-                hosted.register.deadlines.pop_front_if(|(at, ..)| *at <= self.now.steady)
+                hosted.client_ids.deadlines.pop_front_if(|(at, ..)| *at <= self.now.steady)
         {
-            let is_open = |contest: &&mut Contest| contest.question == question && !contest.asked.is_empty();
-            let Some(contest) = hosted.register.contests.get_mut(&client).filter(is_open) else { continue };
+            let is_open = |claims: &&mut PendingClaims| claims.question == question && !claims.asked.is_empty();
+            let Some(claims) = hosted.client_ids.pending.get_mut(&client).filter(is_open) else { continue };
             let is_awaited =
-                |node: &Incarnation| *node == self.me || (contest.yielding.contains(node) && self.peers.has(*node));
-            let silent = Vec::from_iter(contest.asked.iter().copied().filter(|node| !is_awaited(node)));
+                |node: &Incarnation| *node == self.me || (claims.yielding.contains(node) && self.peers.has(*node));
+            let silent = Vec::from_iter(claims.asked.iter().copied().filter(|node| !is_awaited(node)));
             if silent.is_empty() {
-                hosted.register.deadlines.push_back((self.now.steady + PATIENCE, client, question));
+                hosted.client_ids.deadlines.push_back((self.now.steady + PATIENCE, client, question));
                 continue;
             }
-            contest.asked.clear();
-            let claim = contest.claimants[0].claim.clone();
-            if contest.is_refused {
+            claims.asked.clear();
+            let claim = claims.claimants[0].claim.clone();
+            if claims.is_refused {
                 self.answer(client, false);
                 continue;
             }
             for node in silent {
-                hosted.register.forget_node(node, Some(client));
+                hosted.client_ids.forget_node(node, Some(client));
                 self.peers.send(
                     node,
                     Item::Displace { question, claim: claim.clone(), is_forced: true },
@@ -135,7 +135,7 @@ impl Gateway {
             return;
         };
         let mut by_shard = std::collections::BTreeMap::<_, Vec<_>>::new();
-        for (client, will) in hosted.register.adopt_wills(self.me, of) {
+        for (client, will) in hosted.client_ids.adopt_wills(self.me, of) {
             self.claims.keep_will(will.id);
             by_shard.entry(self.home_of(client)).or_default().push(will);
         }

@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 
 use crate::cluster::Incarnation;
-use crate::gateway::wire::{Member, Place};
+use crate::gateway::wire::{GroupMember, Place};
 use crate::message::{GroupId, Lease};
 
 #[derive(Default)]
 pub(super) struct Deals {
     /// The store knows each member by a number, which is new at each joining.
-    numbers: BTreeMap<(Incarnation, GroupId, Member), u32>,
-    members: BTreeMap<u32, Member>,
+    numbers: BTreeMap<(Incarnation, GroupId, GroupMember), u32>,
+    members: BTreeMap<u32, GroupMember>,
     last_number: u32,
     /// By the number of its row, each lease and where it is.
     leases: BTreeMap<u64, (Lease, Place)>,
 }
 
 impl Deals {
-    pub fn join(&mut self, node: Incarnation, group: GroupId, member: Member) -> u32 {
+    pub fn join(&mut self, node: Incarnation, group: GroupId, member: GroupMember) -> u32 {
         *self.numbers.entry((node, group, member)).or_insert_with(|| {
             while self.members.contains_key(&self.last_number) {
                 self.last_number = self.last_number.wrapping_add(1);
@@ -27,7 +27,7 @@ impl Deals {
         })
     }
 
-    pub fn leave(&mut self, node: Incarnation, group: GroupId, member: Member) -> Option<u32> {
+    pub fn leave(&mut self, node: Incarnation, group: GroupId, member: GroupMember) -> Option<u32> {
         let number = self.numbers.remove(&(node, group, member))?;
         self.members.remove(&number);
         // A deal for it may be on its way, which its successor is not to get.
@@ -35,11 +35,11 @@ impl Deals {
         Some(number)
     }
 
-    pub fn member(&self, number: u32) -> Option<Member> {
+    pub fn member(&self, number: u32) -> Option<GroupMember> {
         self.members.get(&number).copied()
     }
 
-    pub fn members_on(&self, node: Incarnation) -> Vec<(GroupId, Member)> {
+    pub fn members_on(&self, node: Incarnation) -> Vec<(GroupId, GroupMember)> {
         self.numbers.keys().filter(|(its, ..)| *its == node).map(|&(_, group, member)| (group, member)).collect()
     }
 

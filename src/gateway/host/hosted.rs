@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
+use super::client_ids::ClientIds;
 use super::deals::Deals;
-use super::register::Register;
 use super::sessions::Sessions;
 use crate::cluster::Incarnation;
-use crate::gateway::progress::Asked;
+use crate::gateway::progress::ShardRequest;
 use crate::gateway::send::Sent;
 use crate::gateway::wire::{DealRow, MessageRow, Row};
 use crate::mesh::node::{PartitionRequest, RowKey};
@@ -26,9 +26,9 @@ pub(super) const STORE: PeerId = PeerId(1);
 
 pub(super) enum Phase {
     /// The store's first announcements are to come. The nodes that have joined meanwhile may have missed some.
-    Listing(Box<Loading>, Vec<Incarnation>),
+    Listing(Box<FoundState>, Vec<Incarnation>),
     /// The rows that were found are to be sent, once this node knows what all places want.
-    Learning(Box<Loading>),
+    Learning(Box<FoundState>),
     /// Until all nodes have passed the barrier, and the rows up to that number have arrived.
     Recovering {
         recovered: Arc<Recovered>,
@@ -43,16 +43,16 @@ pub(super) enum Phase {
 }
 
 #[derive(Default)]
-pub(super) struct Loading {
+pub(super) struct FoundState {
     pub recovered: Recovered,
     pub rows: Vec<(u64, Row)>,
     pub settled: Vec<(Lease, Settlement)>,
 }
 
 /// What follows a commit.
-pub(super) enum Committed {
-    Request(Asked),
-    Session { asked: Asked, session: StoredId, needs_barrier: bool },
+pub(super) enum AfterCommit {
+    Request(ShardRequest),
+    Session { asked: ShardRequest, session: StoredId, needs_barrier: bool },
     Confirm(Incarnation, u64),
     Send(u64, Box<Row>, Option<Sent>),
     Grant(ClientKey),
@@ -66,13 +66,13 @@ pub(crate) struct Hosted {
     pub(super) phase: Phase,
     pub(super) mesh: Mesh<ShardMessage>,
     pub(super) sessions: Sessions,
-    pub(super) register: Register,
+    pub(super) client_ids: ClientIds,
     pub(super) deals: Deals,
     /// The nodes that have answered its beginning. What others send was meant for an earlier term.
     pub(super) attached: BTreeSet<Incarnation>,
     /// Whether it is full, and the largest message that it takes.
     pub(super) space: (bool, u64),
-    /// The pasts whose cuts are with the shards, each with how many.
+    /// Each replay of the history whose cut is passing through the shards, with how many have yet to return it.
     pub(super) cuts: Vec<(Arc<Past>, u16)>,
 
     /// The outbox's last number, and those of its messages that have not arrived.
@@ -84,13 +84,16 @@ pub(crate) struct Hosted {
     pub(super) posts: VecDeque<(u64, Incarnation)>,
 
     pub(super) marks: BTreeMap<RowKey, u64>,
-    /// Of this step: the marks that have moved, the parcels of each node, what else waits, and whether anyone is in a hurry.
+    /// The marks that have moved in this step.
     moved: BTreeSet<RowKey>,
+    /// How many parcels each node has brought in this step, to be confirmed after its commit.
     pub(super) parcels: BTreeMap<Incarnation, u64>,
-    unnumbered: Vec<Committed>,
+    /// What else waits for this step's commit.
+    unnumbered: Vec<AfterCommit>,
+    /// Someone waits for this step, so the store is asked to commit at once.
     pub(super) is_urgent: bool,
     /// By the number of the last request of their step.
-    waiting: VecDeque<(u64, Vec<Committed>)>,
+    waiting: VecDeque<(u64, Vec<AfterCommit>)>,
 }
 
 impl Hosted {
@@ -101,7 +104,7 @@ impl Hosted {
             phase,
             sessions: Sessions::new(&mesh.topology().hasher),
             mesh,
-            register: Register::default(),
+            client_ids: ClientIds::default(),
             deals: Deals::default(),
             attached: BTreeSet::new(),
             space: (false, u64::MAX),
@@ -134,7 +137,7 @@ impl Hosted {
         }
     }
 
-    pub(super) fn after_commit(&mut self, then: Committed) {
+    pub(super) fn after_commit(&mut self, then: AfterCommit) {
         self.unnumbered.push(then);
     }
 
@@ -151,7 +154,7 @@ impl Hosted {
     }
 
     pub(in crate::gateway) fn holder_of(&self, client: ClientKey) -> Option<Incarnation> {
-        self.register.holders_of(client).next()
+        self.client_ids.holders_of(client).next()
     }
 
     /// For its plain subscriptions.
@@ -212,7 +215,7 @@ impl Hosted {
     fn add_row(&mut self, row: Row, sent: Option<Sent>, now: Time) {
         (self.counter, self.is_urgent) = (self.counter + 1, true);
         self.ask(Request::Partition(PartitionRequest::Put(RowKey::Outbox(self.counter), row.encode(now))));
-        self.after_commit(Committed::Send(self.counter, Box::new(row), sent));
+        self.after_commit(AfterCommit::Send(self.counter, Box::new(row), sent));
     }
 
     pub(in crate::gateway) fn remove_row(&mut self, key: RowKey) {
@@ -237,7 +240,7 @@ impl Hosted {
     /// Ends the step's requests with one that covers them all.
     pub(super) fn seal(&mut self) {
         self.unnumbered
-            .extend(mem::take(&mut self.parcels).into_iter().map(|(node, count)| Committed::Confirm(node, count)));
+            .extend(mem::take(&mut self.parcels).into_iter().map(|(node, count)| AfterCommit::Confirm(node, count)));
         for key in mem::take(&mut self.moved) {
             self.mesh.ask_store(Request::Partition(PartitionRequest::Note(key, self.marks[&key])));
         }
@@ -252,7 +255,7 @@ impl Hosted {
         self.is_urgent = false;
     }
 
-    pub(super) fn take_committed(&mut self, number: u64) -> Option<Vec<Committed>> {
+    pub(super) fn take_committed(&mut self, number: u64) -> Option<Vec<AfterCommit>> {
         self.waiting.pop_front_if(|(last, _)| *last <= number).map(|(_, committed)| committed)
     }
 }

@@ -1,10 +1,10 @@
 //! What reaches a partition: parcels and members from any node, and requests about its sessions from the shards here.
 
-use super::hosted::{Committed, Hosted, Phase, STORE};
+use super::hosted::{AfterCommit, Hosted, Phase, STORE};
 use crate::cluster::Incarnation;
 use crate::gateway::Gateway;
-use crate::gateway::progress::Asked;
-use crate::gateway::wire::{Body, Item, Member, Parcel, Place};
+use crate::gateway::progress::ShardRequest;
+use crate::gateway::wire::{Body, GroupMember, Item, Parcel, Place};
 use crate::mesh::node::{PartitionRequest, RowKey};
 use crate::mesh::store::{Request, StoredId};
 use crate::mesh::{Announcement, Change, Deal, GroupMessage, MemberTerms};
@@ -12,12 +12,14 @@ use crate::message::GroupId;
 use crate::packet::QoS;
 
 impl Hosted {
-    pub(super) fn join(&mut self, node: Incarnation, group: GroupId, member: Member, terms: Option<MemberTerms>) {
+    pub(super) fn join(&mut self, node: Incarnation, group: GroupId, member: GroupMember, terms: Option<MemberTerms>) {
         let message = match terms {
             Some(terms) => Some(GroupMessage::Join { group, session: self.deals.join(node, group, member), terms }),
             None => self.deals.leave(node, group, member).map(|session| GroupMessage::Leave { group, session }),
         };
-        message.into_iter().for_each(|message| self.mesh.send_group(STORE, message));
+        if let Some(message) = message {
+            self.mesh.send_group(STORE, message);
+        }
     }
 
     pub(super) fn count_members(&mut self, group: GroupId, members: Announcement) {
@@ -38,11 +40,11 @@ impl Gateway {
                 if let Some(hosted) = self.hosted.get_mut(&partition).filter(|it| it.term == term && it.is_open()) {
                     hosted.attached.insert(from);
                     for (client, grant) in clients {
-                        if let Some(node) = hosted.register.hold_again(client, from, grant) {
+                        if let Some(node) = hosted.client_ids.hold_again(client, from, grant) {
                             self.peers.send(node, Item::Supersede(client), self.now.steady);
                         }
                     }
-                    wills.into_iter().for_each(|will| hosted.register.reclaim_will(will, from));
+                    wills.into_iter().for_each(|will| hosted.client_ids.reclaim_will(will, from));
                 }
             }
             Item::Join { group, member, terms } => {
@@ -57,7 +59,7 @@ impl Gateway {
             Item::Yielding { question, client } => self.handle_yielding(from, question, client),
             Item::Release(client) => {
                 if let Some(hosted) = self.hosted_for(client.partition(), from) {
-                    hosted.register.release(client, from);
+                    hosted.client_ids.release(client, from);
                 }
             }
             _ => unreachable!("it is not for a host"),
@@ -78,28 +80,29 @@ impl Gateway {
                     for share in shares.into_iter().filter(|share| share.place == Place::Partition(partition)) {
                         let (group, message) = (share.group, message.clone());
                         hosted.is_urgent |= message.qos() > QoS::AtMostOnce;
-                        hosted.mesh.send_group(
-                            STORE,
-                            match share.is_for_backlog {
-                                true => GroupMessage::Append { group, message },
-                                false => GroupMessage::Offer { group, message, refused_by: share.refused_by() },
-                            },
-                        );
+                        let message = if share.is_for_backlog {
+                            GroupMessage::Append { group, message }
+                        } else {
+                            GroupMessage::Offer { group, message, refused_by: share.refused_by() }
+                        };
+                        hosted.mesh.send_group(STORE, message);
                     }
                 }
-                Body::Post(post) if post.will.is_none_or(|will| hosted.register.forget_will(will)) => {
-                    post.will.into_iter().for_each(|will| hosted.ask(Request::ForgetWill { will }));
+                Body::Post(post) if post.will.is_none_or(|will| hosted.client_ids.forget_will(will)) => {
+                    if let Some(will) = post.will {
+                        hosted.ask(Request::ForgetWill { will });
+                    }
                     hosted.add_message_row(post.row, None, self.now);
                 }
                 Body::Post(_) => {}
                 Body::SaveWill(will) => {
                     let client = self.mesh.topology().client_key(will.realm.id, &will.client_id);
-                    hosted.register.save_will(client, (*will).clone(), Some(from));
+                    hosted.client_ids.save_will(client, (*will).clone(), Some(from));
                     hosted.ask(Request::SaveWill(*will));
                 }
                 Body::StartWillDelay(will) => hosted.ask(Request::StartWillDelay { will }),
                 Body::ForgetWill(will) => {
-                    hosted.register.forget_will(will);
+                    hosted.client_ids.forget_will(will);
                     hosted.ask(Request::ForgetWill { will });
                 }
                 Body::Deal { member, lease, message, expires_at } => {
@@ -133,35 +136,37 @@ impl Gateway {
     }
 
     /// For a shard's request about a durable session.
-    pub(in crate::gateway) fn pass_to_partition(&mut self, asked: Asked, mut request: Request) {
+    pub(in crate::gateway) fn pass_to_partition(&mut self, asked: ShardRequest, mut request: Request) {
         // What the shard has published comes first.
         self.read_own();
         let session = request.session().expect("the gateway takes all others itself");
         let is_here = |it: &&mut Hosted| matches!(it.phase, Phase::Serving | Phase::Unloading(_));
         let Some(hosted) = self.hosted.get_mut(&session.partition()).filter(is_here) else { return self.finish(asked) };
-        let mut then = request.is_awaited().then_some(Committed::Request(asked));
+        let mut then = request.is_awaited().then_some(AfterCommit::Request(asked));
         match &mut request {
             Request::Attach(attach) => {
                 let client = self.mesh.topology().client_key(attach.realm.id, &attach.client_id);
                 hosted.sessions.insert(session, client, asked.shard);
-                then = Some(Committed::Session { asked, session, needs_barrier: false });
+                then = Some(AfterCommit::Session { asked, session, needs_barrier: false });
             }
             Request::Subscribe { after, .. } => {
                 // It has been read after that ticket of the node's, and so follows the same of the partition's.
                 *after = 0;
-                then = Some(Committed::Session { asked, session, needs_barrier: true });
+                then = Some(AfterCommit::Session { asked, session, needs_barrier: true });
             }
             Request::End { .. } => hosted.sessions.remove(session),
             _ => {}
         }
-        if let Some(Committed::Session { .. }) = then {
+        if let Some(AfterCommit::Session { .. }) = then {
             hosted.sessions.close_gate(session);
         }
         hosted.ask(request);
-        then.into_iter().for_each(|then| hosted.after_commit(then));
+        if let Some(then) = then {
+            hosted.after_commit(then);
+        }
     }
 
-    pub(in crate::gateway) fn finish_for_session(&mut self, asked: Asked, session: StoredId) {
+    pub(in crate::gateway) fn finish_for_session(&mut self, asked: ShardRequest, session: StoredId) {
         let hosted = self.hosted.get_mut(&session.partition());
         let fed = hosted.map(|hosted| hosted.sessions.open_gate(session)).unwrap_or_default();
         self.finish(asked);

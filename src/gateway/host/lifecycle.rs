@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracing::{error, info};
 
-use super::hosted::{Committed, Hosted, Loading, Phase};
+use super::hosted::{AfterCommit, FoundState, Hosted, Phase};
 use crate::cluster::Incarnation;
 use crate::gateway::nodes::Learning;
 use crate::gateway::wire::{Item, Reader, Row};
@@ -14,11 +14,11 @@ use crate::mesh::node::{NodeReply, PartitionRequest, RowKey};
 use crate::mesh::store::{Recovered, Request};
 use crate::mesh::{Mesh, PeerId, Settlement, ShardMessage, Topology};
 use crate::realm::{Realm, RealmId, RealmRecord};
-use crate::store::{Numbered, Opened, read_note};
+use crate::store::{Numbered, Opened, read_note, read_settlement};
 use crate::time::{Millis, NEVER};
 
 /// What has been found in a partition that this node has taken over.
-pub(crate) struct Arrived {
+pub(crate) struct OpenedPartition {
     partition: u8,
     epoch: u64,
     recovered: Recovered,
@@ -27,7 +27,7 @@ pub(crate) struct Arrived {
     managed: Vec<(Arc<Realm>, RealmRecord)>,
 }
 
-impl Arrived {
+impl OpenedPartition {
     /// `epoch` is the position of this node's fence.
     pub(crate) fn new(partition: u8, epoch: u64, opened: &mut Opened, mut recovered: Recovered) -> Self {
         recovered.retained = Vec::new();
@@ -40,8 +40,8 @@ impl Arrived {
     }
 }
 
-/// What its store is to be started with.
-pub(crate) struct Start {
+/// What a partition's store is to be started with.
+pub(crate) struct StoreStart {
     pub topology: Topology,
     /// As for [`Opened::start_partition`].
     pub replica: Option<(Vec<Numbered>, u64)>,
@@ -52,11 +52,11 @@ fn listing(managed: impl IntoIterator<Item = (Arc<Realm>, RealmRecord)>) -> Vec<
 }
 
 impl Gateway {
-    /// Any but the shared partition has to wait for [`Event::Prepared`], also with its opening.
+    /// Its store must not have been opened before [`Self::openable`] allowed that.
     pub(crate) fn host(
         &mut self,
-        Arrived { partition, epoch, mut recovered, rows, retained, managed }: Arrived,
-    ) -> Start {
+        OpenedPartition { partition, epoch, mut recovered, rows, retained, managed }: OpenedPartition,
+    ) -> StoreStart {
         let shared = self.key.shared_partition();
         let replica = (partition != shared).then(|| (Vec::from_iter(self.replica.all()), *self.inlet.mark(shared)));
         let topology = self
@@ -70,13 +70,13 @@ impl Gateway {
             hosted.sessions.insert(session.id, client, self.home_of(client));
         }
         for will in mem::take(&mut recovered.wills) {
-            hosted.register.save_will(topology.client_key(will.realm.id, &will.client_id), will, None);
+            hosted.client_ids.save_will(topology.client_key(will.realm.id, &will.client_id), will, None);
         }
         self.read_rows(&mut hosted, recovered, rows);
         for (group, members) in self.interest.groups_at(partition) {
             hosted.count_members(group, members);
         }
-        hosted.after_commit(Committed::Listed);
+        hosted.after_commit(AfterCommit::Listed);
         if partition == shared {
             self.adopt_realms(listing(managed), true);
             self.adopt_retained(retained, hosted.counter);
@@ -88,26 +88,24 @@ impl Gateway {
         if partition == shared {
             self.peers.send_to_others(&self.all_realms(), self.now.steady);
         }
-        Start { topology, replica }
+        StoreStart { topology, replica }
     }
 
-    fn read_rows(&self, hosted: &mut Hosted, recovered: Recovered, found: Vec<(RowKey, Vec<u8>)>) {
-        let mut loading = Loading { recovered, rows: Vec::new(), settled: Vec::new() };
-        for (key, bytes) in found {
+    fn read_rows(&self, hosted: &mut Hosted, recovered: Recovered, rows: Vec<(RowKey, Vec<u8>)>) {
+        let mut found = FoundState { recovered, rows: Vec::new(), settled: Vec::new() };
+        for (key, bytes) in rows {
             let input = Reader { bytes: &bytes, now: self.now.steady, age: 0, realms: &self.realms };
             match key {
                 RowKey::Mark { .. } => _ = hosted.marks.insert(key, read_note(&bytes).unwrap_or(0)),
                 RowKey::Counter => hosted.counter = read_note(&bytes).unwrap_or(0),
-                RowKey::Settled(lease) => {
-                    loading.settled.push((lease, if bytes == [1] { Settlement::Returned } else { Settlement::Done }));
-                }
+                RowKey::Settled(lease) => found.settled.push((lease, read_settlement(&bytes))),
                 RowKey::Outbox(number) => match Row::decode(input, self.now.wall) {
-                    Some(row) => loading.rows.push((number, row)),
+                    Some(row) => found.rows.push((number, row)),
                     None => error!(number, "a message that was on its way between nodes cannot be read"),
                 },
             }
         }
-        for (number, row) in &loading.rows {
+        for (number, row) in &found.rows {
             match row {
                 Row::Message(_) => _ = hosted.unarrived.insert(*number),
                 Row::Deal(deal) => {
@@ -116,7 +114,7 @@ impl Gateway {
                 }
             }
         }
-        hosted.phase = Phase::Listing(Box::new(loading), Vec::new());
+        hosted.phase = Phase::Listing(Box::new(found), Vec::new());
         // No node that has left can send anything again.
         let is_gone = |source: u64| source > u8::MAX.into() && !self.peers.has(Incarnation(source));
         for key in Vec::from_iter(hosted.marks.keys().copied()) {
@@ -159,9 +157,9 @@ impl Gateway {
     /// The store has announced all that it had.
     pub(super) fn note_listed(&mut self, partition: u8) {
         let hosted = self.hosted.get_mut(&partition).expect("it has just spoken");
-        if let Phase::Listing(loading, latecomers) = &mut hosted.phase {
+        if let Phase::Listing(found, latecomers) = &mut hosted.phase {
             let (latecomers, listed) = (mem::take(latecomers), Item::Listed { partition: Some(partition) });
-            hosted.phase = Phase::Learning(mem::take(loading));
+            hosted.phase = Phase::Learning(mem::take(found));
             self.handle_item(self.me, listed.clone());
             for node in Vec::from_iter(self.peers.nodes().filter(|&node| node != self.me)) {
                 if latecomers.contains(&node) {
@@ -177,8 +175,8 @@ impl Gateway {
     pub(in crate::gateway) fn advance(&mut self, partition: u8) {
         let Some(hosted) = self.hosted.get_mut(&partition) else { return };
         match mem::replace(&mut hosted.phase, Phase::Serving) {
-            Phase::Learning(loading) if matches!(self.learning, Learning::Done) => {
-                let (Loading { recovered, rows, settled }, term) = (*loading, hosted.term);
+            Phase::Learning(found) if matches!(self.learning, Learning::Done) => {
+                let (FoundState { recovered, rows, settled }, term) = (*found, hosted.term);
                 hosted.has_resumed = true;
                 let (barrier, last_row) = (self.peers.new_barrier(), hosted.counter);
                 hosted.phase = Phase::Recovering { recovered: Arc::new(recovered), barrier, last_row };
@@ -191,7 +189,7 @@ impl Gateway {
                 if barrier <= self.peers.passed() && hosted.have_rows_arrived(last_row) =>
             {
                 hosted.ask(Request::Partition(PartitionRequest::TendBacklogs));
-                let claimed = Vec::from_iter(hosted.register.contests.keys().copied());
+                let claimed = Vec::from_iter(hosted.client_ids.pending.keys().copied());
                 if partition != self.key.shared_partition() {
                     self.tell_shards(|| NodeReply::Load(partition, recovered.clone()));
                 }
@@ -206,7 +204,7 @@ impl Gateway {
     }
 
     pub(in crate::gateway) fn next_partition_work(&self) -> Millis {
-        let next = |hosted: &Hosted| if hosted.mesh.has_message() { 0 } else { hosted.register.next_deadline() };
+        let next = |hosted: &Hosted| if hosted.mesh.has_message() { 0 } else { hosted.client_ids.next_deadline() };
         self.hosted.values().map(next).min().unwrap_or(NEVER)
     }
 
@@ -217,7 +215,7 @@ impl Gateway {
         hosted.forget_marks(node.0);
         hosted.deals.members_on(node).into_iter().for_each(|(group, member)| hosted.join(node, group, member, None));
         hosted.deals.lent_to(node).into_iter().for_each(|row| hosted.settle(row, Settlement::Returned));
-        hosted.register.forget_node(node, None);
+        hosted.client_ids.forget_node(node, None);
         self.adopt_wills(partition, None);
     }
 
@@ -229,7 +227,7 @@ impl Gateway {
         hosted.phase = Phase::Unloading(shards + 1);
         hosted.attached.clear();
         hosted.posts.clear();
-        hosted.register = Default::default();
+        hosted.client_ids = Default::default();
         self.peers.send_to_all(Item::Gone(partition), self.now.steady);
         (0..shards).for_each(|shard| self.tell_shard(PeerId(shard), NodeReply::Unload(partition)));
         self.withdraw_durable_claims(partition);
@@ -242,7 +240,7 @@ impl Gateway {
             Phase::Unloading(shards @ 2..) if self.has_shards => *shards -= 1,
             Phase::Unloading(_) => {
                 (hosted.phase, hosted.is_urgent) = (Phase::Closing, true);
-                hosted.after_commit(Committed::Closed);
+                hosted.after_commit(AfterCommit::Closed);
                 self.cancel_receipts(partition);
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! The partitions on this node. Each is a store on a thread of its own, with the gateway as its only shard.
 
+mod client_ids;
 mod deals;
-mod register;
 mod sessions;
 
 mod hosted;
@@ -12,4 +12,4 @@ mod lifecycle;
 mod replies;
 
 pub(super) use hosted::Hosted;
-pub(crate) use lifecycle::{Arrived, Start};
+pub(crate) use lifecycle::{OpenedPartition, StoreStart};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::hosted::{Committed, Hosted, Phase, STORE};
+use super::hosted::{AfterCommit, Hosted, Phase, STORE};
 use crate::gateway::Gateway;
-use crate::gateway::gates::Passage;
-use crate::gateway::send::{Line, Sent, Then};
+use crate::gateway::gates::AfterBarrier;
+use crate::gateway::send::{Line, OnConfirmed, Sent};
 use crate::gateway::wire::{Body, Deadline, DealRow, Inlet, Item, Place, Row};
 use crate::mesh::node::RowKey;
 use crate::mesh::store::Reply;
@@ -94,27 +94,27 @@ impl Gateway {
         }
     }
 
-    fn follow_commit(&mut self, partition: u8, committed: Committed) {
+    fn follow_commit(&mut self, partition: u8, committed: AfterCommit) {
         match committed {
-            Committed::Request(asked) => self.finish(asked),
-            Committed::Session { asked, session, needs_barrier: true } => {
-                self.after_barrier(Passage::Session(asked, session))
+            AfterCommit::Request(asked) => self.finish(asked),
+            AfterCommit::Session { asked, session, needs_barrier: true } => {
+                self.after_barrier(AfterBarrier::Session(asked, session))
             }
-            Committed::Session { asked, session, .. } => self.finish_for_session(asked, session),
+            AfterCommit::Session { asked, session, .. } => self.finish_for_session(asked, session),
             // After it has gone, the senders count their parcels for the next host.
-            Committed::Confirm(node, count) if self.hosted_for(partition, node).is_some() => {
+            AfterCommit::Confirm(node, count) if self.hosted_for(partition, node).is_some() => {
                 self.send(node, Item::Confirm { inlet: Inlet::Partition(partition), count });
             }
-            Committed::Confirm(..) => {}
+            AfterCommit::Confirm(..) => {}
             // No row may pass those that were found, or the marks would leave these out.
-            Committed::Send(number, row, sent) => match self.hosted.get_mut(&partition) {
+            AfterCommit::Send(number, row, sent) => match self.hosted.get_mut(&partition) {
                 Some(hosted) if hosted.has_resumed => self.send_row(partition, number, *row, sent),
-                Some(Hosted { phase: Phase::Learning(loading), .. }) => loading.rows.push((number, *row)),
+                Some(Hosted { phase: Phase::Learning(found), .. }) => found.rows.push((number, *row)),
                 _ => {}
             },
-            Committed::Grant(client) => self.answer(client, true),
-            Committed::Listed => self.note_listed(partition),
-            Committed::Closed => self.note_closed(partition),
+            AfterCommit::Grant(client) => self.answer(client, true),
+            AfterCommit::Listed => self.note_listed(partition),
+            AfterCommit::Closed => self.note_closed(partition),
         }
     }
 
@@ -122,7 +122,8 @@ impl Gateway {
         let Some(hosted) = self.hosted.get_mut(&partition) else { return };
         match row {
             Row::Message(row) => {
-                let then = Then { request: None, sent, row: Some((partition, hosted.term, RowKey::Outbox(number))) };
+                let then =
+                    OnConfirmed { request: None, sent, row: Some((partition, hosted.term, RowKey::Outbox(number))) };
                 self.send_message_row((partition, number), row, then);
             }
             Row::Deal(_) if !hosted.deals.is_lent(number) => {}
@@ -131,7 +132,7 @@ impl Gateway {
             }
             Row::Deal(DealRow { lease, member, message, expires_at }) => {
                 let body = Body::Deal { member, lease: Lease { position: number, ..lease }, message, expires_at };
-                self.launch_row((partition, number), Line::To(member.place), body, Then::default());
+                self.launch_row((partition, number), Line::To(member.place), body, OnConfirmed::default());
             }
         }
     }

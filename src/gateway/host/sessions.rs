@@ -63,7 +63,7 @@ impl Sessions {
         }
     }
 
-    /// Gives it back if it need not wait.
+    /// Keeps a reply while its session's gate is closed, and otherwise gives it back.
     pub fn hold(&mut self, session: StoredId, reply: Reply) -> Option<Reply> {
         let Some((_, held)) = self.gated.get_mut(&session) else { return Some(reply) };
         held.push(reply);

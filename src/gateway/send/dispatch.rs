@@ -2,17 +2,17 @@
 
 use smallvec::SmallVec;
 
-use super::flights::{Flight, Line, Then};
+use super::flights::{Flight, Line, OnConfirmed};
 use crate::cluster::Incarnation;
 use crate::gateway::Gateway;
 use crate::gateway::interest::Among;
-use crate::gateway::wire::{Body, Inlet, Item, Place, Share, Spots};
+use crate::gateway::wire::{Body, Inlet, Item, Place, PlaceSet, Share};
 use crate::message::{DropReason, Message};
 use crate::packet::QoS;
 
 impl Gateway {
     /// For a parcel that has one line, and this node for its source.
-    pub(in crate::gateway) fn send_parcel(&mut self, line: Line, body: Body, then: Then) {
+    pub(in crate::gateway) fn send_parcel(&mut self, line: Line, body: Body, then: OnConfirmed) {
         let number = self.flights.next_number();
         self.launch(Flight { outbox: None, number, body, then }, &[line]);
     }
@@ -23,7 +23,7 @@ impl Gateway {
         mut places: Vec<Place>,
         body: Body,
         row: Option<(u8, u64)>,
-        then: Then,
+        then: OnConfirmed,
     ) {
         let Body::Deliver { message, retain, shares, .. } = &body else { unreachable!("it is a message") };
         for share in shares {
@@ -48,7 +48,13 @@ impl Gateway {
         }
     }
 
-    pub(in crate::gateway) fn launch_row(&mut self, (outbox, number): (u8, u64), line: Line, body: Body, then: Then) {
+    pub(in crate::gateway) fn launch_row(
+        &mut self,
+        (outbox, number): (u8, u64),
+        line: Line,
+        body: Body,
+        then: OnConfirmed,
+    ) {
         self.launch(Flight { outbox: Some(outbox), number, body, then }, &[line]);
     }
 
@@ -56,16 +62,16 @@ impl Gateway {
         if lines.is_empty() {
             return self.arrivals.push_back(flight.then);
         }
-        let mut nodes = SmallVec::<[(Incarnation, Spots); 8]>::new();
+        let mut nodes = SmallVec::<[(Incarnation, PlaceSet); 8]>::new();
         for place in lines.iter().map(|line| line.place()) {
             let Some(node) = self.directory.node_of(place) else { continue };
             match nodes.iter_mut().find(|(known, _)| *known == node) {
-                Some((_, spots)) => *spots = spots.with(place),
-                None => nodes.push((node, Spots::default().with(place))),
+                Some((_, set)) => *set = set.with(place),
+                None => nodes.push((node, PlaceSet::default().with(place))),
             }
         }
-        for (node, spots) in nodes {
-            self.send(node, Item::Parcel(flight.parcel(spots)));
+        for (node, places) in nodes {
+            self.send(node, Item::Parcel(flight.parcel(places)));
         }
         let sent = flight.then.sent;
         if self.flights.add(flight, lines, self.now.steady)
@@ -80,13 +86,14 @@ impl Gateway {
         let place = Place::Partition(partition);
         for flight in [Line::To(place), Line::Posts(partition)].into_iter().flat_map(|line| self.flights.waiting(line))
         {
-            self.peers.send(host, Item::Parcel(flight.parcel(Spots::default().with(place))), self.now.steady);
+            self.peers.send(host, Item::Parcel(flight.parcel(PlaceSet::default().with(place))), self.now.steady);
         }
     }
 
     pub(in crate::gateway) fn handle_confirm(&mut self, from: Incarnation, inlet: Inlet, count: u64) {
         let line = Line::of(from, inlet);
         if self.directory.node_of(line.place()) == Some(from) {
+            let count = count.min(self.flights.count(line) as u64);
             self.arrivals.extend((0..count).filter_map(|_| self.flights.confirm(line, self.now.steady)));
         }
     }
@@ -122,7 +129,7 @@ impl Gateway {
 
     /// Does what follows the parcels that all have confirmed.
     pub(in crate::gateway) fn follow_arrivals(&mut self) {
-        while let Some(Then { request, sent, row }) = self.arrivals.pop_front() {
+        while let Some(OnConfirmed { request, sent, row }) = self.arrivals.pop_front() {
             if let Some(asked) = request {
                 self.finish(asked);
             }

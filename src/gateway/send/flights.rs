@@ -6,8 +6,8 @@ use slab::Slab;
 
 use super::lanes::Sent;
 use crate::cluster::Incarnation;
-use crate::gateway::progress::Asked;
-use crate::gateway::wire::{Body, Inlet, Parcel, Place, Spots};
+use crate::gateway::progress::ShardRequest;
+use crate::gateway::wire::{Body, Inlet, Parcel, Place, PlaceSet};
 use crate::mesh::node::RowKey;
 use crate::time::{Millis, NEVER};
 
@@ -15,7 +15,7 @@ use crate::time::{Millis, NEVER};
 const WINDOW: usize = 4 << 20;
 /// Past this, which only what cannot be paused reaches, QoS 0 is dropped.
 const MOST_FOR_QOS0: usize = 16 * WINDOW;
-/// So it is after this long without a confirmation.
+/// QoS 0 is dropped too once a line has had no confirmation for this long.
 const SILENCE: Millis = 2000;
 
 /// The way to one inlet. A partition's stays while that moves.
@@ -45,8 +45,8 @@ impl Line {
 
 /// What follows once all have confirmed a parcel. Each part may be missing.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Then {
-    pub request: Option<Asked>,
+pub(crate) struct OnConfirmed {
+    pub request: Option<ShardRequest>,
     pub sent: Option<Sent>,
     /// A row to remove, in a term of a partition here.
     pub row: Option<(u8, u64, RowKey)>,
@@ -56,12 +56,12 @@ pub(crate) struct Flight {
     pub outbox: Option<u8>,
     pub number: u64,
     pub body: Body,
-    pub then: Then,
+    pub then: OnConfirmed,
 }
 
 impl Flight {
-    pub fn parcel(&self, spots: Spots) -> Parcel {
-        Parcel { spots, outbox: self.outbox, number: self.number, body: self.body.clone() }
+    pub fn parcel(&self, places: PlaceSet) -> Parcel {
+        Parcel { places, outbox: self.outbox, number: self.number, body: self.body.clone() }
     }
 }
 
@@ -112,6 +112,10 @@ impl Flights {
         is_full
     }
 
+    pub fn count(&self, line: Line) -> usize {
+        self.queues.get(&line).map_or(0, |queue| queue.flights.len())
+    }
+
     pub fn first(&self, line: Line) -> Option<&Flight> {
         self.waiting(line).next()
     }
@@ -121,7 +125,7 @@ impl Flights {
     }
 
     /// Takes the first from a line, and returns what follows if that was its last.
-    pub fn confirm(&mut self, line: Line, now: Millis) -> Option<Then> {
+    pub fn confirm(&mut self, line: Line, now: Millis) -> Option<OnConfirmed> {
         let queue = self.queues.get_mut(&line)?;
         let key = queue.flights.pop_front()?;
         let (flight, lines) = &mut self.all[key];
@@ -130,7 +134,7 @@ impl Flights {
         (*lines == 0).then(|| self.all.remove(key).0.then)
     }
 
-    /// It has to be empty.
+    /// For a line that is empty, and whose node has gone.
     pub fn forget(&mut self, line: Line) {
         self.queues.remove(&line);
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ahash::RandomState;
 
-use crate::gateway::progress::Asked;
+use crate::gateway::progress::ShardRequest;
 use crate::gateway::wire::Item;
 use crate::mesh::PeerId;
 use crate::mesh::node::Claim;
@@ -19,10 +19,10 @@ const MOST_WAITING: usize = 1 << 20;
 
 /// A message of one of this node's clients.
 pub(crate) struct Outgoing {
-    pub asked: Asked,
+    pub asked: ShardRequest,
     pub message: Message,
     pub groups: Vec<GroupId>,
-    /// Its shard has left all routing to the gateway. Only such a one has what follows.
+    /// Its shard has left all routing to the gateway. The fields below are `None` without that.
     pub is_detour: bool,
     pub retain: Option<Arc<Realm>>,
     pub receipt: Option<(StoredId, u16)>,
@@ -58,7 +58,7 @@ impl Outgoing {
 pub(crate) struct Sent {
     pub publisher: ClientKey,
     /// Its request, if the shard waits for that.
-    pub asked: Option<Asked>,
+    pub asked: Option<ShardRequest>,
     pub is_detour: bool,
 }
 
@@ -207,7 +207,7 @@ impl Lanes {
         self.lanes.get(&client).is_some_and(|lane| lane.waiting.iter().any(|step| matches!(step, Step::Verdict(_))))
     }
 
-    /// Until half of its messages have arrived.
+    /// Pauses a publisher until half of its messages have arrived.
     pub fn pause(&mut self, client: ClientKey) {
         if let Some(lane) = self.lanes.get(&client) {
             self.paused.entry(client).or_insert_with(|| {

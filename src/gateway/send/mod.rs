@@ -6,5 +6,5 @@ mod lanes;
 mod dispatch;
 mod publish;
 
-pub(super) use flights::{Flights, Line, Then};
+pub(super) use flights::{Flights, Line, OnConfirmed};
 pub(super) use lanes::{Lanes, Order, Outgoing, Sent, Step};

@@ -9,7 +9,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::flights::{Line, Then};
+use super::flights::{Line, OnConfirmed};
 use super::lanes::{Outgoing, Sent, Step};
 use crate::gateway::Gateway;
 use crate::gateway::interest::Among;
@@ -33,7 +33,7 @@ impl Share {
 
 impl Gateway {
     /// Takes a step as soon as the client's earlier messages allow.
-    pub(in crate::gateway) fn in_order(&mut self, client: ClientKey, step: Step) {
+    pub(in crate::gateway) fn enqueue_step(&mut self, client: ClientKey, step: Step) {
         if let Some(step) = self.lanes.enter(client, step) {
             self.take_step(client, step);
         }
@@ -74,8 +74,10 @@ impl Gateway {
 
     fn publish(&mut self, Outgoing { asked, message, groups, is_detour, retain, receipt, will }: Outgoing) {
         let (publisher, is_awaited) = (message.publisher(), is_detour || message.qos() > QoS::AtMostOnce);
-        let then =
-            Then { sent: Some(Sent { publisher, asked: is_awaited.then_some(asked), is_detour }), ..Then::default() };
+        let then = OnConfirmed {
+            sent: Some(Sent { publisher, asked: is_awaited.then_some(asked), is_detour }),
+            ..OnConfirmed::default()
+        };
         let among = if is_detour { Among::All } else { Among::Remote };
         let shares = groups.into_iter().filter_map(|group| self.share(group, &message, among, is_detour)).collect();
         let mut row = MessageRow { message, retain, shares };
@@ -125,7 +127,12 @@ impl Gateway {
     }
 
     /// For a row that is committed.
-    pub(in crate::gateway) fn send_message_row(&mut self, (outbox, number): (u8, u64), row: MessageRow, then: Then) {
+    pub(in crate::gateway) fn send_message_row(
+        &mut self,
+        (outbox, number): (u8, u64),
+        row: MessageRow,
+        then: OnConfirmed,
+    ) {
         let shared = self.key.shared_partition();
         let places = match row.retain {
             None => self.places_wanting(&row.message, true),
@@ -173,7 +180,7 @@ impl Gateway {
 
     pub(in crate::gateway) fn send_share(&mut self, share: Share, message: Message) {
         let body = Body::Deliver { message, retain: None, is_for_filters: false, shares: vec![share] };
-        self.deliver(Vec::new(), body, None, Then::default());
+        self.deliver(Vec::new(), body, None, OnConfirmed::default());
     }
 }
 

@@ -121,7 +121,9 @@ fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
 impl<T: Wire> Wire for Option<T> {
     fn put(&self, out: &mut Writer<'_>) {
         self.is_some().put(out);
-        self.iter().for_each(|value| value.put(out));
+        if let Some(value) = self {
+            value.put(out);
+        }
     }
 
     fn take(input: &mut Reader<'_>) -> Option<Self> {
@@ -220,7 +222,8 @@ impl Wire for Message {
         let (realm, publisher, Deadline(expires_at)) = Wire::take(input)?;
         let (flags, bytes) = (u8::take(input)?, &mut input.bytes);
         let (qos, retain) = (QoS::from_level(flags >> 1)?, flags & 1 == 1);
-        let (topic, properties) = (take_text(bytes)?, Properties::from_encoded(take_bytes(bytes)?));
+        let topic = take_text(bytes).filter(|topic| topic.len() <= u16::MAX.into())?;
+        let properties = Properties::from_encoded(take_bytes(bytes)?);
         let content =
             Content { realm, publisher, expires_at, qos, retain, topic, properties, payload: take_bytes(bytes)? };
         Some(match Provenance::decode(take_bytes(bytes)?) {

@@ -74,7 +74,7 @@ pub(crate) enum Item {
     /// To the host of the group's backlog. Without terms, the member has left.
     Join {
         group: GroupId,
-        member: Member,
+        member: GroupMember,
         terms: Option<MemberTerms>,
     },
 
@@ -123,7 +123,7 @@ pub(crate) struct Grant {
 /// What a sender keeps until it is confirmed. A receiver passes over the numbers that it has had from that source.
 #[derive(Clone)]
 pub(crate) struct Parcel {
-    pub spots: Spots,
+    pub places: PlaceSet,
     /// The partition whose outbox has numbered it. Otherwise the sending node has.
     pub outbox: Option<u8>,
     pub number: u64,
@@ -146,7 +146,7 @@ pub(crate) enum Body {
     ForgetWill(StoredId),
     /// The lease's position is the number of its row.
     Deal {
-        member: Member,
+        member: GroupMember,
         lease: Lease,
         message: Message,
         expires_at: Deadline,
@@ -191,9 +191,9 @@ pub(crate) enum Inlet {
 
 /// Some of the places on one node.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Spots(u64);
+pub(crate) struct PlaceSet(u64);
 
-impl Spots {
+impl PlaceSet {
     pub fn with(self, place: Place) -> Self {
         Self(self.0 | Self::bit(place))
     }
@@ -214,7 +214,7 @@ impl Spots {
 
 /// A connected member of a group, in the terms of its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Member {
+pub(crate) struct GroupMember {
     pub place: Place,
     /// 0 in a partition.
     pub shard: u16,
@@ -241,7 +241,7 @@ pub(crate) struct MessageRow {
 #[derive(Clone)]
 pub(crate) struct DealRow {
     pub lease: Lease,
-    pub member: Member,
+    pub member: GroupMember,
     pub message: Message,
     pub expires_at: Deadline,
 }
@@ -283,11 +283,11 @@ impl Body {
 }
 
 wire_struct!(Grant { epoch, serial });
-wire_struct!(Spots { 0 });
-wire_struct!(Parcel { spots, outbox, number, body });
+wire_struct!(PlaceSet { 0 });
+wire_struct!(Parcel { places, outbox, number, body });
 wire_struct!(Post { row, will });
 wire_struct!(Share { group, place, is_for_backlog, refusals });
-wire_struct!(Member { place, shard, session });
+wire_struct!(GroupMember { place, shard, session });
 wire_struct!(MessageRow { message, retain, shares });
 wire_struct!(DealRow { lease, member, message, expires_at });
 wire_enum!(Place { 0 => Partition(partition), 1 => Node(node), });

@@ -10,15 +10,15 @@ use super::channels::Channels;
 use super::commands::{ShardCommand, StoreCommand};
 use super::host::Clock;
 use super::reply::Reply;
-use crate::cluster::{Incarnation, Roster};
+use crate::cluster::{Roster, ViewChange, ViewWatcher};
 use crate::delivery::GroupSelection;
-use crate::gateway::{Arrived, Event, Gateway, Start};
-use crate::mesh::{LinkFaults, Wake};
+use crate::gateway::{Event, Gateway, OpenedPartition, StoreStart, Surroundings};
+use crate::mesh::{LinkFaults, Topology, Wake};
 use crate::observe::Watcher;
 use crate::runtime::Next;
 use crate::shard::Settings;
 use crate::store::{EndError, StoreError, StoreStats};
-use crate::time::{Millis, NEVER};
+use crate::time::{Millis, NEVER, Time};
 
 /// A partition's store takes all that has come, so few batches wait for it.
 const LINK_CAPACITY: usize = 64;
@@ -27,28 +27,24 @@ const STOP_PATIENCE: Millis = 1000;
 const STATS_INTERVAL: Millis = 100;
 
 /// The way to a partition's store.
-pub(crate) struct Port<W> {
+pub(crate) struct PartitionPort<W> {
     pub channels: Channels<W, ()>,
     /// Set once the store has started.
     pub stats: OnceLock<Arc<StoreStats>>,
 }
 
-/// Says whether the partitions have all answered, and it has done what follows.
-type Gathering = Box<dyn FnMut(&mut Gateway) -> bool + Send>;
+/// A question to some partitions. Each call checks for their answers, and returns true once it has passed them all on.
+type PendingQuery = Box<dyn FnMut(&mut Gateway) -> bool + Send>;
 
 pub(crate) struct GatewayDriver<W> {
     gateway: Gateway,
-    me: Incarnation,
-    roster: Arc<Roster>,
-    /// Of the roster, when it was last looked at.
-    revision: Option<u64>,
+    view: ViewWatcher,
     is_ready: bool,
-    is_prepared: bool,
-    ports: BTreeMap<u8, Arc<Port<W>>>,
+    ports: BTreeMap<u8, Arc<PartitionPort<W>>>,
     /// What a partition that comes is to be told.
     settings: Arc<Settings>,
     watchers: Vec<Arc<Watcher>>,
-    gatherings: Vec<Gathering>,
+    queries: Vec<PendingQuery>,
     /// Of the partitions here together, and of those that have gone.
     stats: Arc<StoreStats>,
     earlier_stats: StoreStats,
@@ -59,24 +55,21 @@ pub(crate) struct GatewayDriver<W> {
 
 impl<W: Wake> GatewayDriver<W> {
     pub fn new(
-        mut gateway: Gateway,
-        (me, roster): (Incarnation, Arc<Roster>),
+        (topology, surroundings): (Topology, Surroundings),
+        roster: Arc<Roster>,
         settings: Arc<Settings>,
         stats: Arc<StoreStats>,
+        now: Time,
     ) -> Self {
-        gateway.handle_settings(&settings);
-        let (ports, watchers, gatherings, earlier_stats) = Default::default();
+        let (ports, watchers, queries, earlier_stats) = Default::default();
         Self {
-            gateway,
-            me,
-            roster,
-            revision: None,
+            view: ViewWatcher::new(roster, surroundings.me, surroundings.waker.clone()),
+            gateway: Gateway::new(topology, &settings, surroundings, now),
             is_ready: false,
-            is_prepared: false,
             ports,
             settings,
             watchers,
-            gatherings,
+            queries,
             stats,
             earlier_stats,
             stats_due: 0,
@@ -86,25 +79,26 @@ impl<W: Wake> GatewayDriver<W> {
 
     /// A bit for each partition that may be opened. One that a stop has released is still this node's in the view.
     pub fn openable(&self) -> u64 {
-        match self.stop_by {
-            Some(_) => 0,
-            None if self.is_prepared => u64::MAX,
-            None => 1 << self.gateway.shared_partition(),
-        }
+        if self.stop_by.is_some() { 0 } else { self.gateway.openable() }
     }
 
     /// `wakers` are those of the gateway and of the partition's store. A pass has to follow.
-    pub fn host(&mut self, arrived: Arrived, wakers: [W; 2], clock: &impl Clock) -> (Start, Arc<Port<W>>) {
+    pub fn host(
+        &mut self,
+        arrived: OpenedPartition,
+        wakers: [W; 2],
+        clock: &impl Clock,
+    ) -> (StoreStart, Arc<PartitionPort<W>>) {
         self.gateway.handle_time(clock.now());
         self.follow_view();
         let (partition, start) = (arrived.partition(), self.gateway.host(arrived));
         let channels = Channels::new(&start.topology, wakers.into(), LINK_CAPACITY);
         channels.post_to_store(StoreCommand::Settings(self.settings.clone()));
         self.watchers.iter().for_each(|watcher| _ = channels.post_to_store(StoreCommand::Watch(watcher.clone(), true)));
-        let port = Arc::new(Port { channels, stats: OnceLock::new() });
+        let port = Arc::new(PartitionPort { channels, stats: OnceLock::new() });
         self.ports.insert(partition, port.clone());
-        // It may have been asked for already.
-        self.revision = None;
+        // The view may already want it released.
+        self.view.look_again();
         (start, port)
     }
 
@@ -118,9 +112,11 @@ impl<W: Wake> GatewayDriver<W> {
             self.run(command, now.steady);
         }
         for (&partition, port) in &self.ports {
-            self.gateway.mesh_of(partition).into_iter().for_each(|mesh| port.channels.links.receive(mesh, host));
+            if let Some(mesh) = self.gateway.mesh_of(partition) {
+                port.channels.links.receive(mesh, host);
+            }
         }
-        self.gatherings.retain_mut(|gathering| !gathering(&mut self.gateway));
+        self.queries.retain_mut(|query| !query(&mut self.gateway));
         if self.stop_by.is_some()
             && !channels.links.has_incoming(self.gateway.mesh())
             && !self.gateway.mesh().has_message()
@@ -143,23 +139,19 @@ impl<W: Wake> GatewayDriver<W> {
         if self.stop_by.is_some_and(|by| self.ports.is_empty() && (by <= now.steady || self.gateway.is_quiet())) {
             return Next::Stop;
         }
-        let poll = if self.gatherings.is_empty() && self.stop_by.is_none() { NEVER } else { now.steady + 1 };
+        let poll = if self.queries.is_empty() && self.stop_by.is_none() { NEVER } else { now.steady + 1 };
         let next = if has_incoming { 0 } else { self.gateway.next_step().min(poll).min(self.stats_due) };
         Next::Wait(Duration::from_millis(next.saturating_sub(now.steady)))
     }
 
     /// For a node whose lease is over. Its stores commit nothing more.
     pub fn abandon(&mut self) {
-        std::mem::take(&mut self.ports)
-            .into_values()
-            .for_each(|port| _ = port.channels.post_to_store(StoreCommand::Stop));
+        self.post_to_all(|| StoreCommand::Stop);
+        self.ports.clear();
     }
 
     fn follow_view(&mut self) {
-        let revision = self.roster.revision();
-        if self.revision.replace(revision) != Some(revision)
-            && let Some((members, to_release)) = self.roster.orders_for(self.me)
-        {
+        if let Some(ViewChange { members, to_release }) = self.view.poll_change() {
             self.gateway.handle_members(&members);
             to_release.into_iter().for_each(|partition| self.gateway.release(partition));
         }
@@ -175,8 +167,7 @@ impl<W: Wake> GatewayDriver<W> {
     fn follow_events<S>(&mut self, channels: &Channels<impl Wake, S>) {
         while let Some(event) = self.gateway.poll_event() {
             match event {
-                Event::Prepared => self.is_prepared = true,
-                Event::Routes(routes) => self.roster.set_routes(self.me, routes),
+                Event::Routes(routes) => self.view.set_routes(routes),
                 Event::Closed(partition) => {
                     let port = self.ports.remove(&partition).expect("it was hosted");
                     port.channels.post_to_store(StoreCommand::Stop);
@@ -187,7 +178,7 @@ impl<W: Wake> GatewayDriver<W> {
             }
         }
         if !self.is_ready && self.gateway.has_learned() {
-            self.is_ready = self.roster.note_ready(self.me);
+            self.is_ready = self.view.note_learned();
         }
     }
 
@@ -199,8 +190,10 @@ impl<W: Wake> GatewayDriver<W> {
     fn run(&mut self, command: StoreCommand, now: Millis) {
         let shared = Some(self.gateway.shared_partition());
         match command {
-            StoreCommand::Ping(reply) => self.gather(None, StoreCommand::Ping, |_, _| reply.send(())),
-            StoreCommand::FlushHistory(reply) => self.gather(None, StoreCommand::FlushHistory, |_, _| reply.send(())),
+            StoreCommand::Ping(reply) => self.ask_partitions(None, StoreCommand::Ping, |_, _| reply.send(())),
+            StoreCommand::FlushHistory(reply) => {
+                self.ask_partitions(None, StoreCommand::FlushHistory, |_, _| reply.send(()))
+            }
             StoreCommand::Settings(settings) => {
                 self.gateway.handle_settings(&settings);
                 self.post_to_all(|| StoreCommand::Settings(settings.clone()));
@@ -217,7 +210,7 @@ impl<W: Wake> GatewayDriver<W> {
             }
             StoreCommand::SaveRealm(realm, record, reply) => {
                 let (saved, kept) = (realm.clone(), record.clone());
-                self.gather(
+                self.ask_partitions(
                     shared,
                     |reply| StoreCommand::SaveRealm(saved.clone(), kept.clone(), reply),
                     move |gateway, mut outcome| {
@@ -229,11 +222,11 @@ impl<W: Wake> GatewayDriver<W> {
                     },
                 );
             }
-            StoreCommand::Commit(reply) => self.gather(shared, StoreCommand::Commit, |gateway, mut outcome| {
+            StoreCommand::Commit(reply) => self.ask_partitions(shared, StoreCommand::Commit, |gateway, mut outcome| {
                 gateway.after_all_have_heard(move || reply.send(outcome.pop().unwrap_or_else(|| Err(moved()))));
             }),
             StoreCommand::ConfirmEnd(session, reply) => {
-                self.gather(
+                self.ask_partitions(
                     Some(session.partition()),
                     |reply| StoreCommand::ConfirmEnd(session, reply),
                     |_, mut outcome| {
@@ -243,7 +236,7 @@ impl<W: Wake> GatewayDriver<W> {
             }
             StoreCommand::QueueSizes(ids, reply) => {
                 let count = ids.len();
-                self.gather(
+                self.ask_partitions(
                     None,
                     |reply| StoreCommand::QueueSizes(ids.clone(), reply),
                     move |_, parts| {
@@ -253,7 +246,7 @@ impl<W: Wake> GatewayDriver<W> {
             }
             StoreCommand::Groups(selection, reply) => {
                 let limit = if let GroupSelection::Page { limit, .. } = selection { limit } else { usize::MAX };
-                self.gather(
+                self.ask_partitions(
                     None,
                     |reply| StoreCommand::Groups(selection.clone(), reply),
                     move |_, parts| {
@@ -275,7 +268,7 @@ impl<W: Wake> GatewayDriver<W> {
     }
 
     /// Asks one partition, or all. One that is not here, or goes meanwhile, is left out of the answers.
-    fn gather<T: Send + 'static>(
+    fn ask_partitions<T: Send + 'static>(
         &mut self,
         only: Option<u8>,
         question: impl Fn(Reply<T>) -> StoreCommand,
@@ -287,7 +280,7 @@ impl<W: Wake> GatewayDriver<W> {
             port.channels.post_to_store(question(reply));
             awaited.push(answer);
         }
-        self.gatherings.push(Box::new(move |gateway| {
+        self.queries.push(Box::new(move |gateway| {
             awaited.retain(|answer| answer.try_recv().map(|it| answers.push(it)) == Err(TryRecvError::Empty));
             then.take_if(|_| awaited.is_empty()).map(|then| then(gateway, std::mem::take(&mut answers))).is_some()
         }));

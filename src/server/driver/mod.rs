@@ -18,7 +18,7 @@ mod watchdog;
 
 pub(crate) use channels::Channels;
 pub(crate) use commands::{ShardCommand, StoreCommand};
-pub(crate) use gateway::{GatewayDriver, Port};
+pub(crate) use gateway::{GatewayDriver, PartitionPort};
 pub(crate) use host::{Clock, Faults, Logins, Sockets};
 pub(crate) use peers::Peers;
 pub(crate) use reply::Reply;

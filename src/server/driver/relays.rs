@@ -22,8 +22,11 @@ const ACCEPTS_PER_PASS: usize = 64;
 const RETRY: Millis = 25;
 /// A node that does not have a client's partition finishes its pipe with this, plus that partition.
 const REDIRECT: u8 = 128;
+/// Partitions are the bits of a `u64`.
+const LAST_REDIRECT: u8 = REDIRECT + 63;
 
-/// Why the node with the socket passes on no more, by the number that it says so with. Any other is the first.
+/// Why the node with the socket passes on no more input. A reason is sent as its index here, so the order is a part of
+/// the cluster's format. Any other reason counts as the first.
 const ENDINGS: [DisconnectReason; 6] = [
     DisconnectReason::Broken(ErrorKind::ConnectionReset),
     DisconnectReason::Hangup,
@@ -141,7 +144,9 @@ impl Relays {
     pub fn work(&mut self, shard: &mut Shard, now: Millis) {
         self.accept(shard.mesh().topology().shards.into());
         while let Some(slot) = shard.poll_relay_question() {
-            self.ends[&slot].pipe.ping();
+            if let Some(end) = self.ends.get(&slot) {
+                end.pipe.ping();
+            }
         }
         for _ in 0..self.ready.slots.len().min(PIPES_PER_PASS) {
             let slot = self.ready.slots.pop().expect("nobody else takes from it");
@@ -161,7 +166,7 @@ impl Relays {
                 None if self.unanswered.contains_key(&slot) => {}
                 None => {
                     self.unanswered.insert(slot, shard.relay_target(slot));
-                    self.seek(shard, slot, &self.roster.routes(), now);
+                    self.find_host(shard, slot, &self.roster.routes(), now);
                 }
             }
         }
@@ -169,7 +174,7 @@ impl Relays {
             self.next_retry = now + RETRY;
             let routes = self.roster.routes();
             for slot in Vec::from_iter(self.unanswered.keys().copied()) {
-                self.seek(shard, slot, &routes, now);
+                self.find_host(shard, slot, &routes, now);
             }
         }
     }
@@ -190,7 +195,7 @@ impl Relays {
     }
 
     /// Takes a client that has had no answer to the node that serves its partition, if there is one by now.
-    fn seek(&mut self, shard: &mut Shard, slot: Slot, routes: &[Option<Incarnation>], now: Millis) {
+    fn find_host(&mut self, shard: &mut Shard, slot: Slot, routes: &[Option<Incarnation>], now: Millis) {
         let ((partition, deadline), has_pipe) = (self.unanswered[&slot], self.ends.contains_key(&slot));
         if !shard.is_relaying(slot) {
             return;
@@ -210,23 +215,24 @@ impl Relays {
         }
     }
 
-    /// Where the socket is.
+    /// Moves the bytes of a connection whose socket is on this node.
     fn relay(&mut self, shard: &mut Shard, slot: Slot) {
         let Some(PipeEnd { pipe, waker, is_finished, .. }) = self.ends.get_mut(&slot) else { return };
         self.scratch.clear();
-        let mut news = pipe.read(if shard.has_room_to_relay(slot) { usize::MAX } else { 0 }, &mut self.scratch, waker);
-        if news.is_broken && news.unread > 0 {
-            news = pipe.read(usize::MAX, &mut self.scratch, waker);
+        let mut status =
+            pipe.read(if shard.has_room_to_relay(slot) { usize::MAX } else { 0 }, &mut self.scratch, waker);
+        if status.is_broken && status.unread > 0 {
+            status = pipe.read(usize::MAX, &mut self.scratch, waker);
         }
         if !self.scratch.is_empty() {
             self.unanswered.remove(&slot);
             shard.write_relayed(slot, &self.scratch);
         }
-        if news.was_pinged && self.unanswered.contains_key(&slot) {
+        if status.was_pinged && self.unanswered.contains_key(&slot) {
             pipe.pong();
         }
-        match (self.unanswered.get_mut(&slot), news.end) {
-            (Some((partition, _)), Some(End::Finished(told @ REDIRECT..))) => {
+        match (self.unanswered.get_mut(&slot), status.end) {
+            (Some((partition, _)), Some(End::Finished(told @ REDIRECT..=LAST_REDIRECT))) => {
                 *partition = told - REDIRECT;
                 return drop(self.ends.remove(&slot));
             }
@@ -236,21 +242,21 @@ impl Relays {
                     .end_relaying(slot, Some(DisconnectReason::NoOwner("the node with its session has not taken it")));
             }
             (Some(_), None) => return,
-            (None, _) if news.is_broken => return shard.end_relaying(slot, None),
+            (None, _) if status.is_broken => return shard.end_relaying(slot, None),
             (None, _) => {}
         }
-        let ending = shard.take_relayed_input(slot, news.has_room.then_some(|bytes: &[u8]| pipe.write(bytes)));
+        let ending = shard.take_relayed_input(slot, status.has_room.then_some(|bytes: &[u8]| pipe.write(bytes)));
         if let Some(ending) = ending.filter(|_| !*is_finished) {
             let is_it = |known: &DisconnectReason| std::mem::discriminant(known) == std::mem::discriminant(ending);
             pipe.finish(ENDINGS.iter().position(is_it).unwrap_or(0) as u8);
             *is_finished = true;
         }
-        if news.was_pinged {
+        if status.was_pinged {
             pipe.pong();
         }
     }
 
-    /// Where the session is.
+    /// Moves the bytes of a connection whose session is on this node.
     fn serve(&mut self, shard: &mut Shard, slot: Slot) {
         let Some(PipeEnd { pipe, waker, is_finished, side: Side::Session { is_reading, sent } }) =
             self.ends.get_mut(&slot)
@@ -258,22 +264,22 @@ impl Relays {
             return;
         };
         self.scratch.clear();
-        let mut news = pipe.read(if *is_reading { READ_BYTES } else { 0 }, &mut self.scratch, waker);
+        let mut status = pipe.read(if *is_reading { READ_BYTES } else { 0 }, &mut self.scratch, waker);
         // As with a socket, one that is broken is read to its end even when paused.
-        if news.is_broken && news.unread > 0 {
-            news = pipe.read(usize::MAX, &mut self.scratch, waker);
+        if status.is_broken && status.unread > 0 {
+            status = pipe.read(usize::MAX, &mut self.scratch, waker);
         }
-        if let Some(buffer) = sent.take_if(|_| news.has_room) {
+        if let Some(buffer) = sent.take_if(|_| status.has_room) {
             shard.handle_sent(slot, buffer);
         }
         if !self.scratch.is_empty() {
             shard.handle_bytes(slot, &self.scratch);
         }
-        if news.was_ponged {
+        if status.was_ponged {
             shard.handle_relay_answer(slot);
         }
-        match news.end.filter(|_| !*is_finished) {
-            None if *is_reading && news.unread > 0 => self.ready.slots.push(slot),
+        match status.end.filter(|_| !*is_finished) {
+            None if *is_reading && status.unread > 0 => self.ready.slots.push(slot),
             None => {}
             Some(end) => {
                 *is_finished = true;
@@ -304,7 +310,7 @@ impl Relays {
             return Some(action);
         };
         match action {
-            // Its layers have put any payload in its place.
+            // A relayed connection counts as layered, so no payload is left to be spliced into `bytes`.
             Action::Send { mut bytes, .. } => {
                 pipe.write(&bytes);
                 bytes.clear();

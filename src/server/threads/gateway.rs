@@ -9,9 +9,9 @@ use std::time::Duration;
 use crossbeam_utils::sync::{Parker, Unparker};
 
 use crate::cluster::{Host, OwnStore, Promotion, Seat, boot_clock};
-use crate::gateway::{Arrived, Start};
+use crate::gateway::{OpenedPartition, StoreStart};
 use crate::runtime::Next;
-use crate::server::driver::{GatewayDriver, Port, Reply, StoreCommand, StoreDriver};
+use crate::server::driver::{GatewayDriver, PartitionPort, Reply, StoreCommand, StoreDriver};
 use crate::server::hub::{Hub, PeerWaker};
 use crate::store::{self, Backup, StoreError};
 
@@ -31,7 +31,7 @@ pub(super) fn waker(parker: &Parker) -> Waker {
 }
 
 /// A partition that has been opened, with the waker of its thread.
-type Arrival = (Arrived, Unparker, Reply<(Start, Arc<Port<PeerWaker>>)>);
+type Arrival = (OpenedPartition, Unparker, Reply<(StoreStart, Arc<PartitionPort<PeerWaker>>)>);
 
 /// What the partitions' threads have of the broker.
 pub(super) struct Partitions {
@@ -82,10 +82,10 @@ impl Host for Partitions {
         let (_guard, mut clock, parker) = (super::AbortOnPanic, self.hub.clock, Parker::new());
         let (epoch, Promotion { standby, writer }) = (promotion.standby.position(), promotion);
         let (mut opened, recovered) = store::take_over(standby, writer, &self.hub.realms, self.hub.now())?;
-        let (arrived, (reply, answer)) = (Arrived::new(partition, epoch, &mut opened, recovered), Reply::new());
+        let (arrived, (reply, answer)) = (OpenedPartition::new(partition, epoch, &mut opened, recovered), Reply::new());
         let _ = self.arrivals.send((arrived, parker.unparker().clone(), reply));
         self.gateway.unpark();
-        let Ok((Start { topology, replica }, port)) = answer.recv() else { return Ok(()) };
+        let Ok((StoreStart { topology, replica }, port)) = answer.recv() else { return Ok(()) };
         let store = opened.start_partition(replica, topology, self.hub.settings().config.clone());
         port.stats.get_or_init(|| store.stats());
         let (mut driver, is_open) = (StoreDriver::new(store), Arc::new(()));
@@ -100,7 +100,7 @@ impl Host for Partitions {
 }
 
 struct Running {
-    port: Arc<Port<PeerWaker>>,
+    port: Arc<PartitionPort<PeerWaker>>,
     is_open: std::sync::Weak<()>,
 }
 

@@ -16,7 +16,7 @@ use crate::auth::Verifier;
 use crate::bridge::serve_calls;
 use crate::cluster::{Node, Seat, Standing, boot_clock};
 use crate::config::Config;
-use crate::gateway::{Gateway, Surroundings};
+use crate::gateway::Surroundings;
 use crate::history::{self, Recorder};
 use crate::mesh::Topology;
 use crate::mesh::store::Recovered;
@@ -205,11 +205,10 @@ fn start_gateway(
     parker: Parker,
 ) -> Result<JoinHandle<Result<(), StoreError>>, Cause> {
     let (me, roster, settings, waker) = (seat.me, node.roster.clone(), hub.settings(), gateway::waker(&parker));
-    roster.set_gateway(waker.clone());
     let (exchange, realms, counters) = (roster.exchange.clone(), hub.realms.clone(), hub.shared_counters.clone());
     let surroundings = Surroundings { me, exchange, waker, realms, counters };
-    let gateway = Gateway::new(topology, settings.config.clone(), surroundings, hub.now());
-    let driver = GatewayDriver::new(gateway, (me, roster), settings, hub.store_stats.clone().unwrap_or_default());
+    let stats = hub.store_stats.clone().unwrap_or_default();
+    let driver = GatewayDriver::new((topology, surroundings), roster, settings, stats, hub.now());
     let (partitions, run) = Partitions::new(hub.clone(), seat, driver, parker);
     node.set_host(Some((me, partitions)));
     let run = move || {

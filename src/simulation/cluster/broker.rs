@@ -6,11 +6,11 @@ use rand::rngs::SmallRng;
 
 use super::engine::Entries;
 use crate::cluster::{Promotion, Roster, Seat, Standing, compact};
-use crate::gateway::{Arrived, Gateway, Start, Surroundings};
+use crate::gateway::{OpenedPartition, StoreStart, Surroundings};
 use crate::mesh::Wake;
 use crate::realm::Realms;
 use crate::runtime::Next;
-use crate::server::driver::{GatewayDriver, Peers, Port, Reply, StoreCommand, StoreDriver};
+use crate::server::driver::{GatewayDriver, PartitionPort, Peers, Reply, StoreCommand, StoreDriver};
 use crate::shard::Settings;
 use crate::simulation::client::Client;
 use crate::simulation::faults::Faults;
@@ -51,11 +51,10 @@ impl Broker {
         };
         let shards = shards.into_iter().enumerate().map(thread).collect();
         let channels = Channels::new(&topology, alarms, config.startup.runtime.mesh_capacity);
-        roster.set_gateway(alarm.waker());
         let (me, exchange, waker) = (seat.me, roster.exchange.clone(), alarm.waker());
         let surroundings = Surroundings { me, exchange, waker, realms: realms.clone(), counters };
-        let gateway = Gateway::new(topology, config.clone(), surroundings, now);
-        let gateway = Some(GatewayDriver::new(gateway, (me, roster.clone()), settings.clone(), Arc::default()));
+        let gateway =
+            Some(GatewayDriver::new((topology, surroundings), roster.clone(), settings.clone(), Arc::default(), now));
         Self { seat, shards, channels, gateway, clients: Vec::new(), alarm, realms, settings: settings.clone() }
     }
 
@@ -107,9 +106,9 @@ impl Broker {
     pub fn open(&mut self, partition: u8, promotion: Promotion, alarm: &Alarm, now: Time) -> OwnedStore {
         let (epoch, Promotion { standby, writer }) = (promotion.standby.position(), promotion);
         let (mut opened, recovered) = store::take_over(standby, writer, &self.realms, now).expect("the store opens");
-        let arrived = Arrived::new(partition, epoch, &mut opened, recovered);
+        let arrived = OpenedPartition::new(partition, epoch, &mut opened, recovered);
         let gateway = self.gateway.as_mut().expect("it can open it");
-        let (Start { topology, replica }, port) = gateway.host(arrived, [self.alarm.clone(), alarm.clone()], &now);
+        let (StoreStart { topology, replica }, port) = gateway.host(arrived, [self.alarm.clone(), alarm.clone()], &now);
         self.alarm.wake();
         let store = opened.start_partition(replica, topology, self.settings.config.clone());
         port.stats.get_or_init(|| store.stats());
@@ -121,7 +120,7 @@ impl Broker {
 pub(super) struct OwnedStore {
     pub seat: Seat,
     pub driver: StoreDriver,
-    port: Arc<Port<Alarm>>,
+    port: Arc<PartitionPort<Alarm>>,
     backup: Option<oneshot::Receiver<Result<Backup, StoreError>>>,
 }
 

@@ -48,7 +48,9 @@ pub(super) struct State {
     pub doomed: Option<usize>,
     /// No frame from the first to the second arrives before that time.
     pub jams: BTreeMap<(usize, usize), Millis>,
-    keys: BTreeMap<String, Versioned>,
+    /// Only the leaders of the streams have the entries after this position.
+    pub replicated_to: u64,
+    pub keys: BTreeMap<String, Versioned>,
     logs: BTreeMap<LogName, Log>,
     /// By when they land, and a serial number.
     late_appends: BTreeMap<(Millis, u64), (LogName, u64, Bytes)>,
@@ -78,6 +80,7 @@ impl Engine {
             listeners,
             doomed: None,
             jams,
+            replicated_to: u64::MAX,
             keys,
             logs,
             late_appends,
@@ -266,8 +269,9 @@ impl Stream for Entries {
     fn read(&mut self, from: u64) -> Result<Vec<Versioned>, EngineError> {
         self.request(|state, name| {
             let most = if state.fails() { state.random.random_range(0..3) } else { 64 };
-            let entries = &state.log(name).entries;
-            entries.range(entries.partition_point(|it| it.number < from)..).take(most).cloned().collect()
+            let (last, entries) = (state.replicated_to, &state.log(name).entries);
+            let later = entries.range(entries.partition_point(|it| it.number < from)..);
+            later.take(most).take_while(|it| it.number <= last).cloned().collect()
         })
     }
 

@@ -20,6 +20,14 @@ fn three_nodes() -> Cluster {
     cluster
 }
 
+/// One node of one shard, which serves the only partition of sessions and the shared one.
+fn one_node() -> Cluster {
+    let mut cluster = Cluster::new(0, 1, &[]);
+    cluster.start(0, 1);
+    cluster.wait_until(|cluster| cluster.is_whole());
+    cluster
+}
+
 impl Cluster {
     /// One with sessions that this node serves.
     fn partition_on(&self, node: usize) -> Option<u8> {
@@ -196,9 +204,7 @@ fn a_client_that_connects_just_as_its_partition_moves_finds_its_session() {
 
 #[test]
 fn the_last_node_stops_although_one_of_its_stores_is_slow() {
-    let mut cluster = Cluster::new(0, 1, &[]);
-    cluster.start(0, 1);
-    cluster.wait_until(|cluster| cluster.is_whole());
+    let mut cluster = one_node();
     let now = cluster.now.steady;
 
     cluster.stall(0, Thread::Partition(0), 500);
@@ -228,20 +234,81 @@ fn a_message_for_a_member_that_has_just_left_reaches_no_subscriber_twice() {
 #[test]
 fn a_retained_value_from_an_earlier_connection_does_not_replace_a_later_one() {
     let mut cluster = three_nodes();
-    let keeper = cluster.process(0).roster.keeper();
-    let keeper = (0..3).find(|&node| cluster.process(node).broker.as_ref().map(|it| it.seat.me) == keeper).unwrap();
-    let [first, second] = [1, 2].map(|step| (keeper + step) % 3);
+    let host = cluster.process(0).roster.shared_host();
+    let host = (0..3).find(|&node| cluster.process(node).broker.as_ref().map(|it| it.seat.me) == host).unwrap();
+    let [first, second] = [1, 2].map(|step| (host + step) % 3);
     let connect = cluster.client_of(second, "device");
     let old = cluster.connect(first, connect.clone());
 
-    cluster.jam(first, keeper, 2500);
+    cluster.jam(first, host, 2500);
     cluster.clients[old].publish(Publish::new("state", "old", 1).retained());
     cluster.settle();
     let new = cluster.connect(second, connect);
     cluster.clients[new].publish(Publish::new("state", "new", 1).retained());
     cluster.wait(3000);
 
-    let reader = cluster.subscriber(keeper, Connect::new("reader"), "state", 1);
+    let reader = cluster.subscriber(host, Connect::new("reader"), "state", 1);
     cluster.wait(100);
     assert_eq!(cluster.texts(reader), ["new"]);
+}
+
+#[test]
+fn a_partition_stays_with_its_owner_until_the_standby_is_near_the_end_of_the_log() {
+    let mut cluster = one_node();
+    let device = cluster.subscriber(0, Connect::new("device").persistent(), "news", 1);
+    for _ in 0..40 {
+        cluster.publish_numbered(device, "news", 1, 0, 1);
+        cluster.wait(20);
+    }
+
+    cluster.engine.state().replicated_to = 5;
+    cluster.start(1, 1);
+    cluster.wait(3000);
+    assert!(cluster.partition_on(0).is_some() && !cluster.clients[device].is_gone());
+
+    cluster.engine.state().replicated_to = u64::MAX;
+    assert!(cluster.wait_until(|cluster| cluster.partition_on(1).is_some()) < 1000);
+}
+
+#[test]
+fn a_node_that_gets_a_partition_back_does_not_take_its_old_fence_for_a_new_one() {
+    let mut cluster = one_node();
+    let (me, connect) = (cluster.process(0).roster.routes()[0], Connect::new("device").persistent());
+    let old = cluster.subscriber(0, connect.clone(), "news", 1);
+    cluster.clients[old].disconnect(None);
+    let publisher = cluster.connect(0, Connect::new("publisher"));
+
+    // The heir dies before its fence, and the owner's copy is back at its checkpoint, from before all of the log.
+    cluster.start(1, 1);
+    cluster.wait_until(|cluster| cluster.process(0).stores().count() == 1);
+    cluster.kill(1, 0.0);
+    cluster.stall(0, Thread::Partition(0), LEASE);
+    cluster.wait(LEASE + 1000);
+    cluster.publish_numbered(publisher, "news", 1, 0, 1);
+    cluster.wait_until(|cluster| cluster.clients[publisher].session.is_idle());
+    let new = cluster.send_connect(0, connect, Some(old));
+    cluster.wait(1000);
+
+    assert_eq!(cluster.texts(new), ["0"]);
+    assert_eq!(cluster.process(0).roster.routes()[0], me, "the node has had to join again");
+}
+
+#[test]
+fn a_node_that_is_refused_changes_nothing_in_the_engine() {
+    let mut cluster = one_node();
+    let state = |cluster: &Cluster| {
+        let keys = &cluster.engine.state().keys;
+        (keys.len(), keys["view"].number)
+    };
+    cluster.wait(1000);
+    let before = state(&cluster);
+
+    cluster.key.partitions += 1;
+    cluster.start(1, 1);
+    cluster.wait(3000);
+    let now = cluster.now.steady;
+    cluster.process(1).begin_stop(now);
+    cluster.wait_until(|cluster| cluster.running().count() == 1);
+
+    assert_eq!(state(&cluster), before);
 }

@@ -90,9 +90,12 @@ impl Cluster {
         let Some((_, first)) = self.running().next() else { return false };
         let members = Vec::from_iter(self.running().filter_map(|(_, it)| Some(it.broker.as_ref()?.seat.me)));
         let is_settled = |process: &Process| {
-            let known = process.broker.as_ref().and_then(|broker| process.roster.orders_for(broker.seat.me));
+            let known =
+                Vec::from_iter(process.roster.nodes(self.now.steady).into_iter().filter_map(|it| it.incarnation));
             let routes = process.roster.routes();
-            known.is_some_and(|(known, _)| known.len() == members.len() && known.iter().all(|it| members.contains(it)))
+            process.broker.is_some()
+                && known.len() == members.len()
+                && known.iter().all(|it| members.contains(it))
                 && process.roster.why_not_ready(self.now.steady).is_none()
                 && !process.is_stopping()
                 && routes.iter().all(Option::is_some)

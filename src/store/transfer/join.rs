@@ -6,13 +6,14 @@ use std::path::Path;
 
 use super::source::Source;
 use super::target::Target;
+use crate::mesh::Settlement;
 use crate::mesh::node::RowKey;
 use crate::message::{GroupId, Lease, Stage};
 use crate::realm::{ClusterKey, Realms};
 use crate::store::engine::Standby;
 use crate::store::error::Result;
 use crate::store::format::{Table, VERSION};
-use crate::store::partition::{encode_key, is_returned, read_rows};
+use crate::store::partition::{encode_key, read_rows, read_settlement};
 use crate::store::queue::Entry;
 use crate::time::Time;
 
@@ -113,7 +114,7 @@ impl Leases {
             for (key, row) in &contents.gateway_rows {
                 match *key {
                     RowKey::Outbox(position) => open.extend(lease_in(row).map(|it| (Lease { position, ..it }, it))),
-                    RowKey::Settled(lease) if !is_returned(row) => with_members.push(lease),
+                    RowKey::Settled(lease) if read_settlement(row) == Settlement::Done => with_members.push(lease),
                     _ => {}
                 }
             }

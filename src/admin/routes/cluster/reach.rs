@@ -89,5 +89,5 @@ impl Reach {
 fn is_keeper(hub: &Hub) -> bool {
     let Some(roster) = &hub.cluster else { return true };
     let me = roster.nodes(boot_clock()).into_iter().find(|node| node.is_self).and_then(|node| node.incarnation);
-    hub.has_sessions() && me.is_some() && me == roster.keeper()
+    hub.has_sessions() && me.is_some() && me == roster.shared_host()
 }

@@ -65,7 +65,9 @@ impl Run {
             }
             9 => {
                 let at = self.pick(0..2);
-                self.cluster.process(node).stores().skip(at).take(1).for_each(|store| store.shorten_log());
+                if let Some(store) = self.cluster.process(node).stores().nth(at) {
+                    store.shorten_log();
+                }
                 ("shortens a log".into(), None)
             }
             10 | 11 => {
@@ -117,7 +119,11 @@ impl Run {
                     self.start(node);
                 }
                 Remedy::Start(_) => {}
-                Remedy::Thaw(node) => self.cluster.nodes[node].process.iter_mut().for_each(|it| it.is_frozen = false),
+                Remedy::Thaw(node) => {
+                    if let Some(process) = &mut self.cluster.nodes[node].process {
+                        process.is_frozen = false;
+                    }
+                }
                 Remedy::Undrain(node) => {
                     if let Some(process) = self.cluster.nodes[node].process.as_mut().filter(|it| !it.is_stopping()) {
                         process.set_draining(false);

@@ -1,5 +1,7 @@
 //! One life of a node's process, in place of `cluster::node` and `server::threads::server`.
 
+mod stop;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -7,18 +9,18 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
 
 use futures_util::future::{LocalBoxFuture, select};
 use rand::RngExt;
 
+use self::stop::Stop;
 use super::broker::{Broker, OwnedStore};
 use super::engine::{Engine, Entries, Keys, LEASE};
-use crate::cluster::{Candidate, Incarnation, LocalPartition, Membership, Registry, Roster, Standing, Turn};
+use crate::cluster::{Candidate, Incarnation, LocalPartition, Membership, NextStep, PARTITION_RETRY, Registry, Roster};
 use crate::mesh::Wake;
 use crate::realm::ClusterKey;
 use crate::runtime::Next;
-use crate::server::driver::{ShardCommand, StoreCommand};
+use crate::server::driver::ShardCommand;
 use crate::shard::Settings;
 use crate::simulation::client::Client;
 use crate::simulation::faults::Faults;
@@ -26,7 +28,6 @@ use crate::simulation::host::Alarm;
 use crate::store::Disk;
 use crate::time::{Millis, NEVER, Time};
 
-const RETRY: Duration = Duration::from_millis(250);
 const STOP_POLL: Millis = 10;
 
 /// What a process is started with.
@@ -49,18 +50,6 @@ pub(super) enum Thread {
     Membership,
 }
 
-/// The steps of a graceful stop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stop {
-    HandingOver,
-    Draining,
-    Shards,
-    Gateway,
-    Flushing,
-    Leaving,
-    Done,
-}
-
 pub(super) struct Process {
     pub roster: Arc<Roster>,
     /// `None` while it is no member.
@@ -74,7 +63,7 @@ pub(super) struct Process {
     settings: Arc<Settings>,
     /// The engine's clock, less its own steady one.
     lag: Millis,
-    keepers: Vec<Keeper>,
+    partitions: Vec<PartitionThread>,
     /// Its alarm, like the carrier's, is on the engine's clock.
     member: Option<(LocalBoxFuture<'static, ()>, Alarm)>,
     is_leaving: Rc<Cell<bool>>,
@@ -83,7 +72,7 @@ pub(super) struct Process {
     stop: Option<(Stop, Millis)>,
 }
 
-struct Keeper {
+struct PartitionThread {
     local: LocalPartition<Entries>,
     streams: (Entries, Entries),
     store: Option<OwnedStore>,
@@ -95,12 +84,12 @@ struct Keeper {
 impl Process {
     pub fn start(Launch { node, engine, key, shards, settings, disks }: Launch<'_>, now: Time) -> Self {
         let (roster, alarm, is_leaving) = (Roster::new(&format!("node-{node}")), Alarm::default(), Rc::default());
-        let keeper = |(partition, disk): (u8, &Disk)| {
+        let thread = |(partition, disk): (u8, &Disk)| {
             let streams = engine.streams(node, partition);
             let local = LocalPartition::new(roster.clone(), partition, streams.clone(), (disk.volume(), false));
-            Keeper { local, streams, store: None, alarm: Alarm::default(), revision: 0 }
+            PartitionThread { local, streams, store: None, alarm: Alarm::default(), revision: 0 }
         };
-        let keepers = (0..).zip(disks).map(keeper).collect();
+        let partitions = (0..).zip(disks).map(thread).collect();
         let wall_offset = now.wall - now.steady;
         let candidate = Candidate { name: roster.name(), may_rename: false, lease: LEASE, wall_offset, key };
         let keys = engine.registry(node, alarm.clone());
@@ -116,7 +105,7 @@ impl Process {
             shards,
             settings: settings.clone(),
             lag: now.steady - 1,
-            keepers,
+            partitions,
             member: Some((member, alarm)),
             is_leaving,
             carrier: Alarm::default(),
@@ -137,7 +126,7 @@ impl Process {
     }
 
     pub fn stores(&mut self) -> impl Iterator<Item = &mut OwnedStore> {
-        self.keepers.iter_mut().filter_map(|keeper| keeper.store.as_mut())
+        self.partitions.iter_mut().filter_map(|thread| thread.store.as_mut())
     }
 
     /// Gives each of its threads one chance to move. Says whether any had something to do.
@@ -147,7 +136,7 @@ impl Process {
         }
         self.stalls.retain(|_, until| *until > now.steady);
         let own = Time { steady: now.steady - self.lag, ..now };
-        let mut busy = self.keep_membership(now.steady) | self.carry(now.steady, faults);
+        let mut busy = self.run_membership(now.steady) | self.carry(now.steady, faults);
         self.follow_role((now.steady, own), clients, faults);
         if let Some(broker) = &mut self.broker {
             let standing = broker.seat.lease.standing(now.steady);
@@ -155,8 +144,8 @@ impl Process {
         }
         // Their calls would block.
         if self.engine.state().answers(self.node) {
-            for partition in 0..self.keepers.len() as u8 {
-                busy |= self.keep(partition, own, clients, faults);
+            for partition in 0..self.partitions.len() as u8 {
+                busy |= self.run_partition(partition, own, clients, faults);
             }
         }
         busy | self.go_on_stopping(now.steady, clients)
@@ -167,7 +156,7 @@ impl Process {
         if self.is_frozen {
             return NEVER;
         }
-        let own = self.keepers.iter().map(|it| it.alarm.due_at()).chain(self.broker.iter().flat_map(Broker::alarms));
+        let own = self.partitions.iter().map(|it| it.alarm.due_at()).chain(self.broker.iter().flat_map(Broker::alarms));
         let member = self.member.iter().map(|(_, alarm)| alarm.due_at());
         let links = [self.carrier.due_at(), self.engine.state().next_frame_at(self.node)];
         let all = own.map(|at| at.saturating_add(self.lag)).chain(member).chain(links);
@@ -175,7 +164,7 @@ impl Process {
         all.filter(|&at| at > now).min().unwrap_or(NEVER)
     }
 
-    fn keep_membership(&mut self, now: Millis) -> bool {
+    fn run_membership(&mut self, now: Millis) -> bool {
         let may_run = !self.stalls.contains_key(&Thread::Membership);
         let Some((task, alarm)) = self.member.as_mut().filter(|(_, alarm)| may_run && alarm.due_at() <= now) else {
             return false;
@@ -224,37 +213,37 @@ impl Process {
         for client in self.broker.take().map(|broker| broker.clients).unwrap_or_default() {
             clients[client].socket.closed = true;
         }
-        self.keepers.iter_mut().for_each(Keeper::close);
+        self.partitions.iter_mut().for_each(PartitionThread::close);
     }
 
-    fn keep(&mut self, partition: u8, now: Time, clients: &mut [Client], faults: &mut Faults) -> bool {
-        let (keeper, revision) = (&mut self.keepers[usize::from(partition)], self.roster.revision());
-        let is_due = keeper.alarm.due_at() <= now.steady || (keeper.store.is_none() && keeper.revision != revision);
+    fn run_partition(&mut self, partition: u8, now: Time, clients: &mut [Client], faults: &mut Faults) -> bool {
+        let (thread, revision) = (&mut self.partitions[usize::from(partition)], self.roster.revision());
+        let is_due = thread.alarm.due_at() <= now.steady || (thread.store.is_none() && thread.revision != revision);
         if !is_due || self.stalls.contains_key(&Thread::Partition(partition)) {
             return false;
         }
         if faults.holds_up(usize::from(partition) + self.node + 5) {
             return true;
         }
-        keeper.alarm.clear();
-        if let Some((store, broker)) = keeper.store.as_mut().zip(self.broker.as_ref()) {
-            match store.pass(&mut broker.lend(now, clients, faults), &mut keeper.streams) {
-                Next::Wait(wait) => keeper.alarm.set(now, wait),
-                Next::Stop => keeper.close(),
+        thread.alarm.clear();
+        if let Some((store, broker)) = thread.store.as_mut().zip(self.broker.as_ref()) {
+            match store.pass(&mut broker.lend(now, clients, faults), &mut thread.streams) {
+                Next::Wait(wait) => thread.alarm.set(now, wait),
+                Next::Stop => thread.close(),
             }
             return true;
         }
-        keeper.revision = revision;
-        match keeper
+        thread.revision = revision;
+        match thread
             .local
             .step(|seat| self.broker.as_mut().filter(|it| it.seat.me == seat.me && it.can_open(partition)))
         {
-            Ok(Turn::Wait(wait)) => keeper.alarm.set(now, wait),
-            Ok(Turn::Own(broker, promotion, _)) => {
-                keeper.store = Some(broker.open(partition, *promotion, &keeper.alarm, now));
-                keeper.alarm.wake();
+            Ok(NextStep::Wait(wait)) => thread.alarm.set(now, wait),
+            Ok(NextStep::Own(broker, promotion, _)) => {
+                thread.store = Some(broker.open(partition, *promotion, &thread.alarm, now));
+                thread.alarm.wake();
             }
-            Err(_) => keeper.alarm.set(now, RETRY),
+            Err(_) => thread.alarm.set(now, PARTITION_RETRY),
         }
         true
     }
@@ -266,63 +255,9 @@ impl Process {
             broker.channels.ask_all(|reply| ShardCommand::SetDrain(is_draining.then_some(0), reply));
         }
     }
-
-    /// As SIGTERM.
-    pub fn begin_stop(&mut self, now: Millis) {
-        if self.stop.is_none() {
-            if self.roster.has_more_to_hand_over() {
-                self.set_draining(true);
-            }
-            self.stop = Some((Stop::HandingOver, now + 10_000));
-        }
-    }
-
-    /// Says whether it has taken a step.
-    fn go_on_stopping(&mut self, now: Millis, clients: &mut [Client]) -> bool {
-        let Some((step, deadline)) = self.stop else { return false };
-        let is_late = deadline <= now;
-        self.stop = Some(match (step, &self.broker) {
-            (Stop::HandingOver, Some(broker)) if broker.seat.lease.standing(now) != Standing::Sure => {
-                broker.seat.lease.end("it was stopped while the engine did not answer");
-                (Stop::Gateway, NEVER)
-            }
-            (Stop::HandingOver, Some(broker)) if is_late || !self.roster.has_more_to_hand_over() => {
-                broker.channels.post_to_all(|| ShardCommand::Drain);
-                (Stop::Draining, now + 1000)
-            }
-            (Stop::Draining, Some(broker)) if is_late || is_quiet(broker) => {
-                broker.channels.post_to_all(|| ShardCommand::Stop);
-                (Stop::Shards, NEVER)
-            }
-            (Stop::Shards, Some(broker)) if broker.shards.iter().all(|thread| thread.stopped) => {
-                broker.channels.post_to_store(StoreCommand::Stop);
-                (Stop::Gateway, NEVER)
-            }
-            (Stop::HandingOver | Stop::Draining | Stop::Shards | Stop::Gateway, broker)
-                if broker.as_ref().is_none_or(|broker| broker.gateway.is_none()) =>
-            {
-                self.halt(clients);
-                (Stop::Flushing, now + 1000)
-            }
-            (Stop::Flushing, _) if is_late || self.roster.exchange.is_flushed() => {
-                self.is_leaving.set(true);
-                self.member.iter().for_each(|(_, alarm)| alarm.wake());
-                (Stop::Leaving, now + 2000)
-            }
-            (Stop::Leaving, _) if is_late || self.member.is_none() => (Stop::Done, NEVER),
-            _ => return false,
-        });
-        true
-    }
 }
 
-fn is_quiet(broker: &Broker) -> bool {
-    let mut shards = broker.shards.iter().enumerate();
-    shards.all(|(index, thread)| !broker.channels.has_commands(index) && thread.shard().is_quiet())
-        && broker.channels.links.are_empty()
-}
-
-impl Keeper {
+impl PartitionThread {
     fn close(&mut self) {
         if let Some(store) = self.store.take() {
             self.local.note_closed(&store.seat, Ok(())).expect("it has not failed");

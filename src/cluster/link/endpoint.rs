@@ -49,7 +49,7 @@ impl Buffer {
 }
 
 #[derive(Default)]
-pub(super) struct Stream {
+pub(super) struct Endpoint {
     /// What is still to be said, besides the data.
     opening: Option<(Service, Vec<u8>)>,
     finish: Option<u8>,
@@ -75,7 +75,7 @@ pub(super) struct Stream {
     pub is_listed: bool,
 }
 
-impl Stream {
+impl Endpoint {
     pub fn opening(service: Service, greeting: Vec<u8>) -> Self {
         Self { opening: Some((service, greeting)), ..Self::default() }
     }
@@ -178,9 +178,9 @@ impl Stream {
     }
 
     pub fn has_items(&self) -> bool {
-        let has_word = self.opening.is_some() || self.ping || self.pong || self.is_dropped;
+        let has_control = self.opening.is_some() || self.ping || self.pong || self.is_dropped;
         let can_finish = self.finish.is_some() && self.outgoing.len() == 0;
-        !self.is_broken() && (has_word || can_finish || self.sendable() > 0 || self.consumed >= CREDIT / 4)
+        !self.is_broken() && (has_control || can_finish || self.sendable() > 0 || self.consumed >= CREDIT / 4)
     }
 
     /// Adds its items to a frame, with at most [`CREDIT`] of data. Says whether it has sent its last.
@@ -197,14 +197,14 @@ impl Stream {
             self.wake();
         }
         let is_drained = self.outgoing.len() == 0;
-        let words = [
+        let controls = [
             (self.consumed >= CREDIT / 4).then(|| Item::Credit(mem::take(&mut self.consumed) as u64)),
             mem::take(&mut self.ping).then_some(Item::Ping),
             mem::take(&mut self.pong).then_some(Item::Pong),
             self.finish.take_if(|_| is_drained).map(Item::Finish),
             (self.is_dropped && is_drained).then_some(Item::Close),
         ];
-        for item in words.into_iter().flatten() {
+        for item in controls.into_iter().flatten() {
             item.encode(number, items);
         }
         self.is_dropped && is_drained

@@ -1,4 +1,4 @@
-//! Reads a cluster from its engine without being a member, on a connection of its own.
+//! A connection to the engine for an import or a backup, which use a cluster without being members.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::cluster::engine::Registry;
 use crate::cluster::log::{Follower, LogError};
 use crate::cluster::membership::JoinError;
 use crate::cluster::nats::{Access, ConnectError, Nats, NatsStream};
-use crate::cluster::records::{self, VIEW_KEY, View};
+use crate::cluster::records::{VIEW_KEY, View};
 use crate::config;
 use crate::runtime::TokioThread;
 use crate::store;
@@ -19,15 +19,21 @@ use crate::store;
 const PATIENCE: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_millis(250);
 
-pub(super) struct Visitor {
+pub(super) struct EngineClient {
     pub nats: Nats,
+    /// As the settings have it. The connection knows the streams of no more.
+    partitions: u8,
     tokio: TokioThread,
 }
 
-impl Visitor {
+impl EngineClient {
     pub fn connect(cluster: &config::Cluster, purpose: &str) -> Result<Self, ClusterError> {
         let (access, tokio) = (Access::load(cluster, purpose)?, TokioThread::start(purpose)?);
-        Ok(Self { nats: tokio.handle().block_on(Nats::connect(cluster, &access))?, tokio })
+        Ok(Self {
+            nats: tokio.handle().block_on(Nats::connect(cluster, &access))?,
+            partitions: cluster.partitions,
+            tokio,
+        })
     }
 
     pub fn wait_for<T>(&self, work: impl Future<Output = T>) -> T {
@@ -41,7 +47,12 @@ impl Visitor {
     /// With its revision.
     pub fn view(&self) -> Result<Option<(View, u64)>, JoinError> {
         let found = patiently(|| self.wait_for(self.nats.get(VIEW_KEY)), |_| true)?;
-        found.map(|found| Ok((records::decode(&found.bytes)?, found.number))).transpose()
+        let Some(found) = found else { return Ok(None) };
+        let view = View::decode(&found.bytes)?;
+        if view.key.partitions != self.partitions {
+            return Err(JoinError::Partitions(view.key.partitions));
+        }
+        Ok(Some((view, found.number)))
     }
 
     /// A copy of each partition, in a folder of its own within `dir`.

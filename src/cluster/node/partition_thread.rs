@@ -1,4 +1,4 @@
-//! The thread of one partition. It follows the log while this node is the standby, and runs the store while it is the owner.
+//! The thread of one partition. It follows the log as the standby, and runs the store as the owner.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -15,12 +15,13 @@ use crate::cluster::engine::Stream;
 use crate::cluster::lease::boot_clock;
 use crate::cluster::log::{LogError, Promotion, compact};
 use crate::cluster::nats::NatsStream;
-use crate::cluster::partition::{GATHER, LocalPartition, Turn};
+use crate::cluster::partition::{GATHER, LocalPartition, NextStep};
 use crate::cluster::records::Incarnation;
 use crate::cluster::roster::Roster;
 use crate::store::{Backup, StoreError, Volume};
 
-const RETRY: Duration = Duration::from_millis(250);
+/// After a step that has failed.
+pub(crate) const RETRY: Duration = Duration::from_millis(250);
 /// An engine that is away for less is only choosing a leader.
 const QUIET_FAILURE: Duration = Duration::from_secs(10);
 /// The log is cut short once it is this much longer than twice the store.
@@ -41,15 +42,15 @@ pub(crate) trait OwnStore: Send {
     fn backup(&self) -> Result<Backup, StoreError>;
 }
 
-/// What the keepers of one node share.
-pub(super) struct Common {
+/// What the partition threads of one node share.
+pub(super) struct Shared {
     pub roster: Arc<Roster>,
     pub host: Mutex<Option<(Incarnation, Arc<dyn Host>)>>,
     pub is_stopping: Arc<AtomicBool>,
 }
 
-pub(super) struct Keeper {
-    pub common: Arc<Common>,
+pub(super) struct PartitionThread {
+    pub shared: Arc<Shared>,
     pub partition: u8,
     pub dir: PathBuf,
     pub volume: Arc<dyn Volume>,
@@ -58,16 +59,16 @@ pub(super) struct Keeper {
 
 type Streams = (NatsStream, NatsStream);
 
-impl Keeper {
+impl PartitionThread {
     pub fn run(self, streams: &Streams) {
-        let (roster, mut worked_at) = (self.common.roster.clone(), Instant::now());
+        let (roster, mut worked_at) = (self.shared.roster.clone(), Instant::now());
         let copy = (self.volume.clone(), self.check_every_page);
         let mut local = LocalPartition::new(roster.clone(), self.partition, streams.clone(), copy);
-        while !self.common.is_stopping.load(SeqCst) {
+        while !self.shared.is_stopping.load(SeqCst) {
             let seen = roster.revision();
             let outcome = local.step(|seat| self.host_for(seat)).and_then(|turn| match turn {
-                Turn::Wait(time) => Ok(time),
-                Turn::Own(host, promotion, seat) => {
+                NextStep::Wait(time) => Ok(time),
+                NextStep::Own(host, promotion, seat) => {
                     let outcome = self.own(&*host, *promotion, &seat, streams.clone());
                     local.note_closed(&seat, outcome).map(|()| Duration::ZERO)
                 }
@@ -83,13 +84,13 @@ impl Keeper {
     }
 
     fn host_for(&self, seat: &Seat) -> Option<Arc<dyn Host>> {
-        let (its, host) = self.common.host.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        let (its, host) = self.shared.host.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
         (its == seat.me && host.can_open(self.partition)).then_some(host)
     }
 
     /// Returns when the store is closed.
     fn own(&self, host: &dyn Host, promotion: Promotion, seat: &Seat, streams: Streams) -> Result<(), StoreError> {
-        self.common.roster.set_copy_trouble(self.partition, None);
+        self.shared.roster.set_copy_trouble(self.partition, None);
         thread::scope(|scope| {
             let (begin, begun) = mpsc::channel();
             let compactor = thread::Builder::new().name(format!("compactor-{}", self.partition));
@@ -98,7 +99,7 @@ impl Keeper {
                 .map_err(StoreError::Io)?;
             let outcome = host.run(self.partition, promotion, &|store| _ = begin.send(store));
             // The next owner need not wait for the compactor.
-            self.common.roster.set_holding(self.partition, Holding::Nothing);
+            self.shared.roster.set_holding(self.partition, Holding::Nothing);
             outcome
         })
     }
@@ -130,7 +131,7 @@ impl Keeper {
         let scratch = tempfile::tempfile_in(&self.dir).map_err(StoreError::Io)?;
         compact((log, snapshots), (seat.me, &seat.lease), (store.backup()?, scratch), |position| {
             let deadline = Instant::now() + STANDBY_PATIENCE;
-            while !self.common.roster.has_standby_passed(self.partition, position)
+            while !self.shared.roster.has_standby_passed(self.partition, position)
                 && Instant::now() < deadline
                 && !is_over()
             {

@@ -17,7 +17,7 @@ pub(super) struct Claimant {
 
 /// The claims on one id, of which the first is being decided.
 #[derive(Default)]
-pub(super) struct Contest {
+pub(super) struct PendingClaims {
     pub claimants: VecDeque<Claimant>,
     /// The nodes that have been asked to give it up, with the number of that question.
     pub asked: Vec<Incarnation>,
@@ -28,17 +28,17 @@ pub(super) struct Contest {
 }
 
 #[derive(Default)]
-pub(super) struct Register {
+pub(super) struct ClientIds {
     holders: BTreeMap<(ClientKey, Incarnation), Grant>,
     /// Each with the node that would publish it.
     wills: BTreeMap<(ClientKey, StoredId), (Will, Option<Incarnation>)>,
     clients_of_wills: BTreeMap<StoredId, ClientKey>,
-    pub contests: BTreeMap<ClientKey, Contest>,
+    pub pending: BTreeMap<ClientKey, PendingClaims>,
     /// When each question has waited long enough. It may have been answered.
     pub deadlines: VecDeque<(Millis, ClientKey, u64)>,
 }
 
-impl Register {
+impl ClientIds {
     pub fn hold(&mut self, client: ClientKey, node: Incarnation, grant: Grant) {
         self.holders.insert((client, node), grant);
     }
@@ -70,33 +70,33 @@ impl Register {
     }
 
     pub fn reclaim_will(&mut self, id: StoredId, node: Incarnation) {
-        if let Some((_, keeper)) = self.clients_of_wills.get(&id).and_then(|&client| self.wills.get_mut(&(client, id)))
+        if let Some((_, holder)) = self.clients_of_wills.get(&id).and_then(|&client| self.wills.get_mut(&(client, id)))
         {
-            *keeper = Some(node);
+            *holder = Some(node);
         }
     }
 
-    /// Says whether it had it.
+    /// Says whether the will was still there.
     pub fn forget_will(&mut self, id: StoredId) -> bool {
         self.clients_of_wills.remove(&id).and_then(|client| self.wills.remove(&(client, id))).is_some()
     }
 
-    /// Leaves the wills that a node has to nobody: all, or those of one client.
+    /// Takes from a node its client ids and its wills, which are then nobody's: all, or those of one client.
     pub fn forget_node(&mut self, node: Incarnation, client: Option<ClientKey>) {
         match client {
             Some(client) => self.release(client, node),
             None => self.holders.retain(|(_, holder), _| *holder != node),
         }
-        for (_, (_, keeper)) in self.wills.range_mut(some_wills(client)) {
-            keeper.take_if(|keeper| *keeper == node);
+        for (_, (_, holder)) in self.wills.range_mut(some_wills(client)) {
+            holder.take_if(|holder| *holder == node);
         }
     }
 
     /// Gives this node the wills that nobody has: all, or those of one client.
     pub fn adopt_wills(&mut self, me: Incarnation, client: Option<ClientKey>) -> Vec<(ClientKey, Will)> {
-        let orphans = self.wills.range_mut(some_wills(client)).filter(|(_, (_, keeper))| keeper.is_none());
-        let adopt = |(&(client, _), (will, keeper)): (&(ClientKey, StoredId), &mut (Will, Option<Incarnation>))| {
-            *keeper = Some(me);
+        let orphans = self.wills.range_mut(some_wills(client)).filter(|(_, (_, holder))| holder.is_none());
+        let adopt = |(&(client, _), (will, holder)): (&(ClientKey, StoredId), &mut (Will, Option<Incarnation>))| {
+            *holder = Some(me);
             (client, will.clone())
         };
         orphans.map(adopt).collect()
