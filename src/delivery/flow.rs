@@ -197,7 +197,7 @@ impl Flow {
         options: DeliveryOptions,
         balance: &mut Balance,
     ) {
-        if message_ref.message.is_none()
+        if message_ref.shared().is_none()
             && let Some(size) = self.window.push_packed(packet_id, &message_ref.content, &options)
         {
             debug_assert!(options.lease().is_none(), "what is leased is shared already");

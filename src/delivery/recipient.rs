@@ -69,8 +69,10 @@ impl Recipient<'_> {
         matching: &[Subscriber],
         acl: &mut AclCache,
     ) -> Option<DeliveryOptions> {
-        let options = DeliveryOptions::live(content, self.key, matching)?;
-        acl.allows(self.permissions, AclAction::Receive, content.topic, mark).then_some(options)
+        if !acl.allows(self.permissions, AclAction::Receive, content.topic, mark) {
+            return None;
+        }
+        DeliveryOptions::live(content, self.key, matching)
     }
 
     pub(crate) fn may_receive(self, topic: &str) -> bool {

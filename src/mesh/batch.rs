@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::peer::Announcement;
 use super::shard::ShardMessage;
 use super::store::{InlineRequest, Request, StoreMessage};
+use crate::message::Message;
 
 /// One entry on a link to a peer that receives `M`.
 pub(crate) enum PeerMessage<M> {
@@ -68,6 +69,9 @@ pub(crate) trait Role: Sized {
     /// The ticket that it carries. It waits, and its link with it, until all earlier tickets are applied.
     fn ticket(&self) -> Option<u64>;
 
+    /// The message that it is to retain.
+    fn retained(&self) -> Option<&Message>;
+
     /// The ticket that has to be applied before it.
     fn follows(&self) -> u64 {
         self.ticket().map_or(0, |ticket| ticket - 1)
@@ -92,6 +96,10 @@ impl Role for ShardMessage {
 
     fn ticket(&self) -> Option<u64> {
         if let Self::Retain { ticket, .. } = self { Some(*ticket) } else { None }
+    }
+
+    fn retained(&self) -> Option<&Message> {
+        if let Self::Retain { message, .. } = self { Some(message) } else { None }
     }
 
     fn size(&self) -> usize {
@@ -125,6 +133,10 @@ impl Role for StoreMessage {
             Self::Ticket(ticket) => Some(*ticket),
             _ => None,
         }
+    }
+
+    fn retained(&self) -> Option<&Message> {
+        if let Self::Request(_, InlineRequest::Retain(message, ..)) = self { Some(message) } else { None }
     }
 
     fn follows(&self) -> u64 {

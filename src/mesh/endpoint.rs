@@ -23,6 +23,8 @@ const CONGESTED_BYTES: usize = 1 << 20;
 const MOST_BUNDLED: usize = 256;
 /// Bundles that have been read and are kept for reuse.
 const SPARE_BUNDLES: usize = 8;
+/// How many tickets [`Mesh::retained_ahead`] looks ahead.
+const LOOK_AHEAD: u64 = 32;
 
 struct PeerLink<M> {
     outbox: Batch,
@@ -251,6 +253,17 @@ impl<M: Role> Mesh<M> {
         None
     }
 
+    /// To be called after each ticket. Now and then it has the retained messages that are next, for a replica to
+    /// prepare for.
+    #[inline]
+    pub(crate) fn retained_ahead(&self) -> Option<impl Iterator<Item = &Message>> {
+        let is_near = |entry: &&PeerMessage<M>| is_due(entry, self.applied + LOOK_AHEAD - 1);
+        let near =
+            self.links.iter().flat_map(move |link| link.inbox.iter().take(2 * LOOK_AHEAD as usize).take_while(is_near));
+        let messages = near.filter_map(|entry| if let PeerMessage::Message(it) = entry { it.retained() } else { None });
+        self.applied.is_multiple_of(LOOK_AHEAD).then_some(messages)
+    }
+
     /// Whether [`Self::next_message`] has something to do.
     pub(crate) fn has_message(&self) -> bool {
         let own = &self.links[self.me.index()];
@@ -260,7 +273,7 @@ impl<M: Role> Mesh<M> {
     }
 
     /// Whether the link to itself is empty, so that a peer may deliver its own traffic directly.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn own_link_is_clear(&self) -> bool {
         let own = &self.links[self.me.index()];
         own.inbox.is_empty() && own.outbox.is_empty()

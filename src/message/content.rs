@@ -1,12 +1,13 @@
 //! An application message: borrowed while it passes through, or in one shared allocation when it has to wait.
 
+use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use ahash::RandomState;
 use triomphe::{Arc, ThinArc};
 
 use super::{Affinity, Mark, Provenance};
-use crate::packet::{Properties, QoS, utf8};
+use crate::packet::{BarePublish, Properties, QoS, Version, utf8};
 use crate::realm::{ClusterKey, RealmId};
 use crate::time::{Millis, NEVER};
 use crate::topic::TopicMark;
@@ -133,7 +134,9 @@ impl Message {
         let mut shared = ThinArc::from_header_and_iter(head, (0..length).map(|_| 0));
         shared.with_arc_mut(|shared| {
             let mut rest = Arc::get_mut(shared).expect("not shared yet").slice_mut();
-            for part in [topic.as_bytes(), properties.as_bytes(), payload].iter().chain(provenance) {
+            for part in
+                [topic.as_bytes(), properties.as_bytes(), payload].iter().chain(provenance).filter(|it| !it.is_empty())
+            {
                 rest.split_off_mut(..part.len()).expect("it has room for all parts").copy_from_slice(part);
             }
         });
@@ -197,6 +200,13 @@ impl Message {
         OVERHEAD + self.0.slice.len()
     }
 
+    /// Brings a small one into the CPU's cache, ahead of its being replaced. The next message will reuse its memory.
+    #[inline]
+    pub(crate) fn fetch_ahead(&self) {
+        let bytes = &self.0.slice;
+        black_box([0, 64, 128, bytes.len().wrapping_sub(1)].map(|at| bytes.get(at).copied()));
+    }
+
     /// Whether it has a clone somewhere.
     pub(crate) fn is_shared(&self) -> bool {
         !self.0.with_arc(Arc::is_unique)
@@ -237,25 +247,48 @@ pub(crate) const LARGE_PAYLOAD: usize = 64 << 10;
 /// A message while it is routed. It is copied out of the read buffer only if something has to keep it, and then once.
 pub(crate) struct MessageRef<'a> {
     pub content: Content<'a>,
-    pub message: Option<Message>,
+    /// The allocation that it came in, and one that has been made for it.
+    lent: Option<&'a Message>,
+    made: Option<Message>,
     /// Of its topic, from this shard's router.
     pub mark: Option<TopicMark>,
+    /// The [`BarePublish`] that it came as, and in which version.
+    pub as_received: Option<(Version, &'a [u8])>,
 }
 
 impl<'a> MessageRef<'a> {
     #[inline]
     pub fn new(content: Content<'a>) -> Self {
-        Self { content, message: None, mark: None }
+        Self { content, lent: None, made: None, mark: None, as_received: None }
     }
 
     #[inline]
     pub fn of(message: &'a Message) -> Self {
-        let content = message.content();
-        Self { content, message: Some(message.clone()), mark: None }
+        Self { content: message.content(), lent: Some(message), made: None, mark: None, as_received: None }
+    }
+
+    /// Makes it the next message of the same publisher to the same topic.
+    #[inline(always)]
+    pub fn reuse_for(&mut self, publish: BarePublish<'a>, version: Version) {
+        debug_assert!(self.lent.is_none() && self.content.topic.as_bytes() == publish.topic);
+        (self.content.payload, self.as_received) = (publish.payload, Some((version, publish.packet)));
+        self.made = None;
+    }
+
+    /// Its allocation, if it has one yet.
+    #[inline(always)]
+    pub fn shared(&self) -> Option<&Message> {
+        self.made.as_ref().or(self.lent)
     }
 
     #[inline]
     pub fn share(&mut self) -> Message {
-        self.message.get_or_insert_with(|| Message::new(&self.content)).clone()
+        self.lent.unwrap_or_else(|| self.made.get_or_insert_with(|| Message::new(&self.content))).clone()
+    }
+
+    /// Gives it an allocation that has the same content, and a provenance.
+    #[inline]
+    pub fn share_as(&mut self, message: Message) {
+        (self.lent, self.made) = (None, Some(message));
     }
 }

@@ -17,7 +17,13 @@ pub(crate) enum SubscriptionIds {
 }
 
 impl SubscriptionIds {
-    /// 0 stands for no identifier, and is ignored.
+    /// 0 stands for no identifier.
+    #[inline(always)]
+    fn of(id: u32) -> Self {
+        if id == 0 { Self::None } else { Self::One(id) }
+    }
+
+    /// 0 is ignored.
     #[inline]
     pub(crate) fn push(&mut self, id: u32) {
         match self {
@@ -68,6 +74,14 @@ impl DeliveryOptions {
     /// `None` when No Local excludes them all.
     #[inline(always)]
     pub(crate) fn live(content: &Content<'_>, client: ClientKey, matching: &[Subscriber]) -> Option<Self> {
+        match matching {
+            [only] if only.subscription.options.no_local && content.publisher == client => None,
+            [only] => Some(Self::as_published(content, only.subscription)),
+            _ => Self::merged(content, client, matching),
+        }
+    }
+
+    fn merged(content: &Content<'_>, client: ClientKey, matching: &[Subscriber]) -> Option<Self> {
         let (mut options, mut any) = (Self::default(), false);
         for Subscriber { subscription: Subscription { options: asked, id }, .. } in matching {
             if !(asked.no_local && content.publisher == client) {
@@ -87,7 +101,7 @@ impl DeliveryOptions {
     }
 
     /// For one subscription alone.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn as_published(content: &Content<'_>, subscription: Subscription) -> Self {
         let retain = content.retain && subscription.options.retain_as_published;
         Self { retain, ..Self::single(content, subscription) }
@@ -114,10 +128,9 @@ impl DeliveryOptions {
         size_of::<Delivery>() + size_of_val(self.ids.as_slice())
     }
 
+    #[inline(always)]
     fn single(content: &Content<'_>, subscription: Subscription) -> Self {
-        let mut options = Self { qos: subscription.options.qos.min(content.qos), ..Self::default() };
-        options.ids.push(subscription.id);
-        options
+        Self::new(subscription.options.qos.min(content.qos), false, SubscriptionIds::of(subscription.id))
     }
 }
 

@@ -11,6 +11,7 @@ mod property;
 mod publish;
 mod qos;
 mod reason;
+mod scan;
 mod subscribe;
 #[cfg(test)]
 mod tests;
@@ -23,13 +24,18 @@ pub(crate) use connect::{ConnAck, Connect, Disconnect, Will};
 pub(crate) use error::DecodeError;
 pub(crate) use limits::{MAX_PACKET_SIZE, MAX_PROPERTIES, MAX_VARINT};
 pub(crate) use property::{Properties, Property};
+#[cfg(feature = "broker")]
+pub(crate) use publish::BarePublish;
 pub(crate) use publish::{Ack, AckKind, Publish};
 pub use qos::QoS;
 pub use reason::ReasonCode;
+pub(crate) use scan::{any_byte, utf8};
+#[cfg(feature = "broker")]
+pub(crate) use scan::{find_byte, same_bytes};
 pub use subscribe::RetainHandling;
 pub(crate) use subscribe::{SubAck, Subscribe, SubscriptionOptions, Unsubscribe};
 pub use version::Version;
-pub(crate) use wire::{Header, any_byte, utf8};
+pub(crate) use wire::Header;
 
 use wire::Reader;
 

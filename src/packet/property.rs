@@ -294,19 +294,24 @@ impl<'a> Properties<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn size(self, version: Version) -> usize {
-        if version == Version::V5 { varint_size(self.listed().len()) + self.listed().len() } else { 0 }
+        match version {
+            Version::V5 if self.is_empty() => 1,
+            Version::V5 => varint_size(self.listed().len()) + self.listed().len(),
+            Version::V31 | Version::V311 => 0,
+        }
     }
 
     #[inline(always)]
     pub(super) fn encode(self, version: Version, out: &mut Vec<u8>) {
-        if version == Version::V5 {
-            let listed = self.listed();
-            put_varint(out, listed.len());
-            if !listed.is_empty() {
-                out.extend_from_slice(listed);
+        match version {
+            Version::V5 if self.is_empty() => out.push(0),
+            Version::V5 => {
+                put_varint(out, self.listed().len());
+                out.extend_from_slice(self.listed());
             }
+            Version::V31 | Version::V311 => {}
         }
     }
 }

@@ -72,6 +72,36 @@ impl<'a> Publish<'a> {
     }
 }
 
+/// A PUBLISH at QoS 0 with no flag and no property, in under 16 KiB. It can be sent on byte for byte.
+#[cfg(feature = "broker")]
+#[derive(Clone, Copy)]
+pub(crate) struct BarePublish<'a> {
+    pub packet: &'a [u8],
+    /// Not yet checked, even as a string.
+    pub topic: &'a [u8],
+    pub payload: &'a [u8],
+}
+
+#[cfg(feature = "broker")]
+impl<'a> BarePublish<'a> {
+    pub(crate) const FIRST_BYTE: u8 = 0x30;
+
+    /// `None` unless `bytes` begin with a whole one, whose lengths are in their shortest form.
+    #[inline(always)]
+    pub(crate) fn parse(version: Version, bytes: &'a [u8]) -> Option<Self> {
+        let (body_at, length) = match *bytes {
+            [Self::FIRST_BYTE, low @ ..0x80, ..] => (2, usize::from(low)),
+            [Self::FIRST_BYTE, low, high @ 1..0x80, ..] => (3, usize::from(low & 0x7F) | usize::from(high) << 7),
+            _ => return None,
+        };
+        let packet = bytes.get(..body_at + length)?;
+        let (topic_length, rest) = packet[body_at..].split_first_chunk()?;
+        let (topic, rest) = rest.split_at_checked(u16::from_be_bytes(*topic_length).into())?;
+        let payload = if version == Version::V5 { rest.strip_prefix(&[0])? } else { rest };
+        Some(Self { packet, topic, payload })
+    }
+}
+
 /// The discriminant is the packet's first byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(clippy::enum_variant_names, reason = "the specification's names")]

@@ -1,5 +1,6 @@
 //! The data types of section 1.5, and the fixed header.
 
+use super::scan::{any_byte, utf8};
 use super::{DecodeError, MAX_VARINT};
 
 /// A fixed header, which says how long its packet is before the rest has arrived.
@@ -104,7 +105,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Small clients pad their lengths to a fixed width, so a form longer than necessary is read too.
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Result<u32, DecodeError> {
         let mut value = 0;
         for shift in [0, 7, 14, 21] {
@@ -134,24 +135,6 @@ impl<'a> Reader<'a> {
 pub(super) fn text(bytes: &[u8]) -> Result<&str, DecodeError> {
     let text = utf8(bytes).ok_or(DecodeError::NotUtf8)?;
     if any_byte(bytes, |byte| byte == 0) { Err(DecodeError::NulInString) } else { Ok(text) }
-}
-
-/// Nearly every topic is short and ASCII, and checking that takes a fifth of the instructions of `str::from_utf8`.
-#[inline(always)]
-pub(crate) fn utf8(bytes: &[u8]) -> Option<&str> {
-    ascii::AsciiStr::from_ascii(bytes).map_or_else(|_| str::from_utf8(bytes).ok(), |text| Some(text.as_str()))
-}
-
-/// Tests 16 bytes at a time with no call and no tail loop, which for a text as short as a topic is most of the cost.
-#[inline(always)]
-pub(crate) fn any_byte(bytes: &[u8], test: impl Fn(u8) -> bool + Copy) -> bool {
-    let in_block = |block: &[u8; 16]| block.iter().fold(false, |any, &byte| any | test(byte));
-    let Some(last) = bytes.last_chunk() else { return bytes.iter().any(|&byte| test(byte)) };
-    let mut any = in_block(last);
-    for block in bytes.as_chunks().0 {
-        any |= in_block(block);
-    }
-    any
 }
 
 #[inline]

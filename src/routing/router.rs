@@ -17,7 +17,7 @@ use crate::topic::{Filter, FilterKey, Index, TopicMark};
 pub(super) struct Entry {
     subscribers: SmallVec<[Subscriber; 1]>,
     pub peers: SmallVec<[PeerId; 8]>,
-    groups: SmallVec<[u32; 4]>,
+    groups: Box<[u32]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +53,11 @@ impl Matches {
         Some(&self.subscribers[position..end])
     }
 
+    #[inline(always)]
+    pub(crate) fn only_subscriber(&self) -> Option<&Subscriber> {
+        if let [only] = &self.subscribers[..] { Some(only) } else { None }
+    }
+
     #[inline]
     pub(crate) fn has_sessions(&self) -> bool {
         !self.subscribers.is_empty()
@@ -60,6 +65,18 @@ impl Matches {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.subscribers.is_empty() && self.peers.is_empty() && self.groups.is_empty()
+    }
+
+    #[inline(never)]
+    fn add_peers_and_groups(&mut self, entry: &Entry, groups: &Groups) {
+        for peer in &entry.peers {
+            if !self.peers.contains(peer) {
+                self.peers.push(*peer);
+            }
+        }
+        for &slot in &entry.groups {
+            self.groups.push(groups.table[slot as usize].id);
+        }
     }
 }
 
@@ -94,21 +111,21 @@ impl Router {
         matches.peers.clear();
         matches.groups.clear();
         let mut overlap = false;
-        let mark = self.index.for_each_value(realm.0, topic, |entry| {
-            overlap |= matches.has_sessions() && !entry.subscribers.is_empty();
-            match *entry.subscribers {
-                [only] => matches.subscribers.push(only),
-                ref all => matches.subscribers.extend_from_slice(all),
-            }
-            for peer in &entry.peers {
-                if !matches.peers.contains(peer) {
-                    matches.peers.push(*peer);
+        let mark = self.index.for_each_value(
+            realm.0,
+            topic,
+            #[inline(always)]
+            |entry| {
+                overlap |= matches.has_sessions() && !entry.subscribers.is_empty();
+                match *entry.subscribers {
+                    [only] => matches.subscribers.push(only),
+                    ref all => matches.subscribers.extend_from_slice(all),
                 }
-            }
-            for &slot in &entry.groups {
-                matches.groups.push(self.groups.table[slot as usize].id);
-            }
-        });
+                if !entry.peers.is_empty() || !entry.groups.is_empty() {
+                    matches.add_peers_and_groups(entry, &self.groups);
+                }
+            },
+        );
         if overlap {
             matches.subscribers.sort_by_key(|subscriber| subscriber.session);
         }
@@ -340,7 +357,7 @@ impl Router {
             let (members, turns, roster) = Default::default();
             let group = Group { id, realm: realm.clone(), name: name.into(), filter: key, members, turns, roster };
             let slot = self.groups.table.insert(group) as u32;
-            self.index[key].groups.push(slot);
+            self.index[key].groups = [&self.index[key].groups[..], &[slot]].concat().into();
             slot
         })
     }
@@ -371,7 +388,8 @@ impl Router {
             let group = self.groups.table.remove(slot as usize);
             self.groups.slots.remove(&group.id);
             self.groups.ended.push(group.id);
-            self.index[group.filter].groups.retain(|other| *other != slot);
+            let groups = &mut self.index[group.filter].groups;
+            *groups = groups.iter().copied().filter(|&other| other != slot).collect();
             self.tidy(group.filter);
         }
     }

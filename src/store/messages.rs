@@ -94,6 +94,9 @@ impl Store {
 
     fn publish(&mut self, publish: Publish) {
         let Publish { message, retain, groups, receipt, will } = publish;
+        if let Some(next) = retain.as_ref().and_then(|_| self.mesh.retained_ahead()) {
+            self.retained.replica().fetch_ahead(next);
+        }
         let mut body = retain.filter(|(_, realm)| !realm.is_ended()).and_then(|(ticket, realm)| {
             self.retained.apply((&mut self.storage, &mut self.stored_realms), &message, (ticket, &realm), &self.clock)
         });

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::cache::{MatchCache, TopicMark};
 use super::levels::Levels;
+use crate::packet::{find_byte, same_bytes};
 
 const NONE: u32 = u32::MAX;
 /// The root of scope 0. It is never removed, so the commonest scope costs no look-up.
@@ -27,6 +28,8 @@ struct Node {
     plus: u32,
     hash: u32,
     literal_children: u32,
+    /// The ids of those, XORed together. With one it is that one, which is then found without a hash.
+    literal_ids: u32,
 }
 
 /// Filters in different scopes never see each other's topics.
@@ -59,7 +62,7 @@ impl<T> Index<T> {
             node = self.child(node, level).unwrap_or_else(|| self.add_child(node, level));
         }
         if self.node(node).value == NONE {
-            self.cache.forget();
+            self.cache.forget(scope, split_level(pattern.as_bytes()).0);
             self.nodes[node as usize].value = self.values.insert(T::default()) as u32;
         }
         FilterKey(node)
@@ -71,7 +74,12 @@ impl<T> Index<T> {
     }
 
     pub(crate) fn remove(&mut self, key: FilterKey) {
-        self.cache.forget();
+        let mut first = self.node(key.0);
+        while self.node(first.parent).parent != NONE {
+            first = self.node(first.parent);
+        }
+        let (scope, start) = (self.scope_of(self.node(first.parent)), first.level);
+        self.cache.forget(scope, self.levels.text(start));
         let mut id = key.0;
         self.values.remove(std::mem::replace(&mut self.nodes[id as usize].value, NONE) as usize);
         while id != FIRST_ROOT && id != NONE {
@@ -97,25 +105,31 @@ impl<T> Index<T> {
             node = self.node(node.parent);
         }
         path.reverse();
-        let scope = self.levels.text(node.level).try_into().expect("a root's level is its scope");
-        (u64::from_le_bytes(scope), String::from_utf8(path.join(&b'/')).expect("levels are cut from strings"))
+        (self.scope_of(node), String::from_utf8(path.join(&b'/')).expect("levels are cut from strings"))
     }
 
     /// Visits the values that [`Self::for_each_match`] would, more quickly if it has lately done so for this topic.
     /// It then returns the topic's mark.
     #[inline(always)]
     pub(crate) fn for_each_value(&mut self, scope: u64, topic: &str, mut visit: impl FnMut(&T)) -> Option<TopicMark> {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(topic.as_bytes());
-        let hash = hasher.finish() ^ scope;
+        let hash = hash_within(&self.hasher, scope, topic.as_bytes());
         if let Some((mark, values)) = self.cache.get(hash, scope, topic.as_bytes()) {
             for &value in values {
                 visit(&self.values[value as usize]);
             }
             return Some(mark);
         }
-        self.walk_and_remember(hash, scope, topic, &mut visit);
+        if self.cache.admits(hash) && !self.values.is_empty() {
+            self.walk_and_remember(hash, scope, topic, &mut visit);
+        } else {
+            self.walk(scope, topic, &mut visit);
+        }
         None
+    }
+
+    #[inline(never)]
+    fn walk(&self, scope: u64, topic: &str, visit: &mut impl FnMut(&T)) {
+        self.for_each_match(scope, topic, |_, value| visit(value));
     }
 
     #[inline(never)]
@@ -159,7 +173,11 @@ impl<T> Index<T> {
             };
             let level;
             (level, rest) = split_level(topic);
-            let literal = if node.literal_children > 0 { self.child(id, level) } else { None };
+            let literal = match node.literal_children {
+                0 => None,
+                1 => Some(node.literal_ids).filter(|&only| self.has_level(only, level)),
+                _ => self.child(id, level),
+            };
             id = match (literal, node.plus) {
                 (None, NONE) => return,
                 (None, plus) => plus,
@@ -187,26 +205,38 @@ impl<T> Index<T> {
         if scope == 0 { Some(FIRST_ROOT) } else { self.child(NONE, &scope.to_le_bytes()) }
     }
 
-    #[inline]
+    fn scope_of(&self, root: &Node) -> u64 {
+        u64::from_le_bytes(self.levels.text(root.level).try_into().expect("a root's level is its scope"))
+    }
+
+    #[inline(always)]
     fn child(&self, parent: u32, level: &[u8]) -> Option<u32> {
-        let is_it = |&id: &u32| self.node(id).parent == parent && self.levels.text(self.node(id).level) == level;
-        self.edges.find(self.hasher.hash_one((parent, level)), is_it).copied()
+        let is_it = |&id: &u32| self.node(id).parent == parent && self.has_level(id, level);
+        self.edges.find(hash_within(&self.hasher, parent.into(), level), is_it).copied()
+    }
+
+    #[inline(always)]
+    fn has_level(&self, id: u32, level: &[u8]) -> bool {
+        same_bytes(self.levels.text(self.node(id).level), level)
     }
 
     fn add_child(&mut self, parent: u32, text: &[u8]) -> u32 {
         let level = self.levels.acquire(text);
-        let id =
-            self.nodes.insert(Node { parent, level, value: NONE, plus: NONE, hash: NONE, literal_children: 0 }) as u32;
+        let node = Node { parent, level, value: NONE, plus: NONE, hash: NONE, literal_children: 0, literal_ids: 0 };
+        let id = self.nodes.insert(node) as u32;
         let edge_hash = |&id: &u32| {
             let node = &self.nodes[id as usize];
-            self.hasher.hash_one((node.parent, self.levels.text(node.level)))
+            hash_within(&self.hasher, node.parent.into(), self.levels.text(node.level))
         };
         self.edges.insert_unique(edge_hash(&id), id, edge_hash);
         if let Some(parent) = self.nodes.get_mut(parent as usize) {
             match text {
                 b"+" => parent.plus = id,
                 b"#" => parent.hash = id,
-                _ => parent.literal_children += 1,
+                _ => {
+                    parent.literal_children += 1;
+                    parent.literal_ids ^= id;
+                }
             }
         }
         id
@@ -216,14 +246,19 @@ impl<T> Index<T> {
     fn remove_leaf(&mut self, id: u32) -> u32 {
         let node = self.nodes.remove(id as usize);
         let text = self.levels.text(node.level);
-        if let Ok(edge) = self.edges.find_entry(self.hasher.hash_one((node.parent, text)), |&other| other == id) {
+        if let Ok(edge) =
+            self.edges.find_entry(hash_within(&self.hasher, node.parent.into(), text), |&other| other == id)
+        {
             edge.remove();
         }
         if let Some(parent) = self.nodes.get_mut(node.parent as usize) {
             match text {
                 b"+" => parent.plus = NONE,
                 b"#" => parent.hash = NONE,
-                _ => parent.literal_children -= 1,
+                _ => {
+                    parent.literal_children -= 1;
+                    parent.literal_ids ^= id;
+                }
             }
         }
         self.levels.release(node.level);
@@ -231,9 +266,18 @@ impl<T> Index<T> {
     }
 }
 
-#[inline]
+/// Not `hash_one`, which would also hash the length.
+#[inline(always)]
+fn hash_within(hasher: &RandomState, outer: u64, text: &[u8]) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    hasher.write_u64(outer);
+    hasher.write(text);
+    hasher.finish()
+}
+
+#[inline(always)]
 fn split_level(topic: &[u8]) -> (&[u8], Option<&[u8]>) {
-    match topic.iter().position(|&byte| byte == b'/') {
+    match find_byte(topic, b'/') {
         Some(slash) => (&topic[..slash], Some(&topic[slash + 1..])),
         None => (topic, None),
     }
@@ -318,7 +362,7 @@ mod tests {
             }
             expected.sort();
             assert_eq!(found, expected, "{topic}");
-            for _ in 0..2 {
+            for _ in 0..rng.random_range(1..5) {
                 let mut count = 0;
                 if let Some(mark) = index.for_each_value(scope, &topic, |()| count += 1) {
                     assert_eq!(marks.entry(mark).or_insert_with(|| topic.clone()), &topic);
@@ -326,6 +370,27 @@ mod tests {
                 assert_eq!(count, expected.len(), "{topic}");
             }
         }
+    }
+
+    fn mark_of(index: &mut Index<()>, topic: &str) -> Option<TopicMark> {
+        (0..3).map(|_| index.for_each_value(0, topic, |()| {})).last().flatten()
+    }
+
+    #[test]
+    fn a_busy_topic_stays_cached_beside_rare_topics_and_filters_elsewhere() {
+        let mut index = index();
+        index.entry(0, "fleet/#");
+        let mark = mark_of(&mut index, "fleet/busy").unwrap();
+
+        for number in 0..20_000 {
+            index.for_each_value(0, &format!("fleet/{number}"), |()| {});
+        }
+        let key = index.entry(0, "replies/+");
+        index.remove(key);
+
+        assert_eq!(index.for_each_value(0, "fleet/busy", |()| {}), Some(mark));
+        index.entry(0, "+/busy");
+        assert!(mark_of(&mut index, "fleet/busy").unwrap() > mark);
     }
 
     #[test]

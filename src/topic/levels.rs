@@ -1,5 +1,7 @@
 //! The texts of an index's levels, each stored once and counted.
 
+use std::num::NonZeroU32;
+
 use ahash::RandomState;
 use hashbrown::HashTable;
 use slab::Slab;
@@ -7,7 +9,8 @@ use smallvec::SmallVec;
 
 struct Level {
     text: SmallVec<[u8; 16]>,
-    uses: u32,
+    /// Its niche spares the slab a tag.
+    uses: NonZeroU32,
 }
 
 pub(super) struct Levels {
@@ -29,17 +32,20 @@ impl Levels {
     pub fn acquire(&mut self, text: &[u8]) -> u32 {
         let hash = self.hasher.hash_one(text);
         if let Some(&id) = self.by_text.find(hash, |&id| self.text(id) == text) {
-            self.levels[id as usize].uses += 1;
+            let uses = &mut self.levels[id as usize].uses;
+            *uses = uses.saturating_add(1);
             return id;
         }
-        let id = self.levels.insert(Level { text: SmallVec::from_slice(text), uses: 1 }) as u32;
+        let id = self.levels.insert(Level { text: SmallVec::from_slice(text), uses: NonZeroU32::MIN }) as u32;
         self.by_text.insert_unique(hash, id, |&id| self.hasher.hash_one(&*self.levels[id as usize].text));
         id
     }
 
     pub fn release(&mut self, id: u32) {
-        self.levels[id as usize].uses -= 1;
-        if self.levels[id as usize].uses == 0 {
+        let uses = &mut self.levels[id as usize].uses;
+        if let Some(fewer) = NonZeroU32::new(uses.get() - 1) {
+            *uses = fewer;
+        } else {
             let level = self.levels.remove(id as usize);
             if let Ok(entry) = self.by_text.find_entry(self.hasher.hash_one(&*level.text), |&other| other == id) {
                 entry.remove();

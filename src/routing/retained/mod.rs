@@ -122,6 +122,11 @@ impl Retained {
         self.table.get((realm, topic.as_bytes())).map(|(message, _)| message)
     }
 
+    /// Makes it quicker to apply these messages, which are about to come.
+    pub(crate) fn fetch_ahead<'a>(&self, messages: impl Iterator<Item = &'a Message>) {
+        self.table.fetch_ahead(messages.map(name_of));
+    }
+
     /// A realm's messages whose topics do not come before `from`, expired or not.
     pub(crate) fn in_order<'a>(&'a self, realm: RealmId, from: &[u8]) -> impl Iterator<Item = &'a Message> + use<'a> {
         self.table.in_order((realm, from)).take_while(move |message| message.realm() == realm)

@@ -6,6 +6,7 @@
 use ahash::RandomState;
 use hashbrown::HashTable;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use crate::message::Message;
 use crate::realm::RealmId;
@@ -96,6 +97,19 @@ impl<T> Table<T> {
     /// A message that is put in its place must have the same name.
     pub fn get_mut(&mut self, name: Name<'_>) -> Option<&mut (Message, T)> {
         self.slot_of(name).map(|slot| &mut self.entries[slot])
+    }
+
+    /// Brings what a look-up of these names needs into the CPU's cache. Each of its three steps waits for memory, and
+    /// here one step is taken for all the names before the next, so that those waits overlap.
+    pub fn fetch_ahead<'a>(&self, names: impl Iterator<Item = Name<'a>>) {
+        let mut found: SmallVec<[u32; 32]> = names.map(|name| self.hash(name)).collect();
+        for it in &mut found {
+            let hash = *it;
+            *it = self.by_name.find(widen(hash), |other| other.hash == hash).map_or(u32::MAX, |other| other.slot);
+        }
+        for (message, _) in found.iter().filter_map(|&slot| self.entries.get(slot as usize)) {
+            message.fetch_ahead();
+        }
     }
 
     /// For a name that it does not hold.

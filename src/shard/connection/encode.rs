@@ -1,8 +1,11 @@
 //! Writes a message as the PUBLISH that one connection is to get.
 
+use std::hint::cold_path;
+
 use super::Connections;
 use super::local::LocalEvent;
 use super::state::Connection;
+use super::state::Negotiated;
 use crate::message::{Delivery, DeliveryOptions, LARGE_PAYLOAD, MessageRef, Stage, SubscriptionIds};
 use crate::packet::{Properties, Property, Publish, Version};
 use crate::shard::context::{Context, Gate, Outlet};
@@ -96,6 +99,16 @@ impl Connection {
         sending: Sending,
         scratch: &mut Vec<u8>,
     ) -> bool {
+        let Negotiated { version, rewrites_topics, max_packet_size, .. } = self.negotiated;
+        if let Some((came_in, packet)) = message_ref.as_received
+            && came_in == version
+            && !rewrites_topics
+            && matches!(options.ids, SubscriptionIds::None)
+            && packet.len() <= max_packet_size as usize
+        {
+            self.out.extend_from_slice(packet);
+            return true;
+        }
         let content = &message_ref.content;
         let publish = Publish {
             dup: sending.dup,
@@ -106,10 +119,11 @@ impl Connection {
             properties: content.properties,
             payload: content.payload,
         };
-        let keeps_properties = content.expires_at == NEVER && options.ids == SubscriptionIds::None;
-        if !self.negotiated.rewrites_topics && (keeps_properties || self.negotiated.version != Version::V5) {
+        let keeps_properties = content.expires_at == NEVER && matches!(options.ids, SubscriptionIds::None);
+        if !rewrites_topics && (keeps_properties || version != Version::V5) {
             self.write_fitting(&publish, message_ref)
         } else {
+            cold_path();
             self.write_adapted(publish, message_ref, options, sending.now, scratch)
         }
     }
@@ -171,10 +185,12 @@ impl Connection {
     fn write_fitting(&mut self, publish: &Publish<'_>, message_ref: &MessageRef<'_>) -> bool {
         let version = self.negotiated.version;
         if publish.size(version) > self.negotiated.max_packet_size as usize {
+            cold_path();
             return false;
         }
-        match &message_ref.message {
+        match message_ref.shared() {
             Some(message) if publish.payload.len() >= LARGE_PAYLOAD && self.splice.is_none() => {
+                cold_path();
                 publish.encode_head(version, &mut self.out);
                 self.splice = Some(Box::new((self.out.len(), message.clone())));
             }

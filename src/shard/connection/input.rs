@@ -26,7 +26,7 @@ pub(crate) trait PacketHandler {
     /// Reads a packet that comes before CONNACK. Returns its size once it is whole, and 0 until then.
     fn handle_connect(&mut self, slot: Slot, bytes: &[u8]) -> Result<usize, Stop>;
 
-    /// The same for a later packet, which `bytes` begin with.
+    /// The same for a later packet, which `bytes` begin with. It may take some that follow too.
     fn handle_packet(&mut self, slot: Slot, id: SessionId, header: Header, bytes: &[u8]) -> Result<usize, Stop>;
 
     /// Is shown each whole packet once, ahead of the above, while the observer sees packets.

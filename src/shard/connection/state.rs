@@ -238,6 +238,11 @@ impl Connection {
     }
 
     #[inline]
+    pub fn is_held(&self) -> bool {
+        self.hold.is_some()
+    }
+
+    #[inline]
     pub fn is_v5(&self) -> bool {
         self.negotiated.version == Version::V5
     }

@@ -75,7 +75,7 @@ impl Courier<'_> {
             None => Replayed::Done,
         };
         match step {
-            Replayed::Send(message, options) => _ = self.transmit(outlet, id, &mut MessageRef::of(&message), options),
+            Replayed::Send(message, options) => _ = self.transmit(outlet, id, &mut MessageRef::of(&message), &options),
             Replayed::Skipped => {}
             Replayed::Notice(json) => _ = self.send_notice(id, &json),
             Replayed::NotYet => {
@@ -113,7 +113,7 @@ impl Courier<'_> {
         match self.objection(id, &delivery) {
             Some(reason @ DropReason::Forbidden) => return self.give_up(Loser::Session(id), [delivery], reason),
             Some(reason) => self.note_drops(Loser::Session(id), Lost::one(delivery.message.mark()), reason),
-            None if self.transmit(outlet, id, &mut MessageRef::of(&delivery.message), delivery.options) => return,
+            None if self.transmit(outlet, id, &mut MessageRef::of(&delivery.message), &delivery.options) => return,
             None => {}
         }
         self.settle(lease, Settlement::Done);

@@ -1,5 +1,7 @@
 //! Gives a session its copy of a message: straight to the socket's buffer if nothing stands in the way.
 
+use std::hint::cold_path;
+
 use super::Courier;
 use super::drops::Loser;
 use crate::delivery::{Awaiting, InFlight, next_packet_id};
@@ -20,18 +22,15 @@ impl Session {
             Some(local) => (true, connections.send_maximum(local)),
             None => return false,
         };
-        has_room
-            && self
-                .flow
-                .as_ref()
-                .is_none_or(|flow| !flow.has_backlog() && (qos == QoS::AtMostOnce || flow.has_window(maximum)))
+        let Some(flow) = &self.flow else { return has_room };
+        has_room && !flow.has_backlog() && (qos == QoS::AtMostOnce || flow.has_window(maximum))
     }
 }
 
 impl Courier<'_> {
     /// For a session that is not durable, and that may read the topic.
     #[inline(always)]
-    pub fn deliver(&mut self, id: SessionId, message_ref: &mut MessageRef<'_>, options: DeliveryOptions) {
+    pub fn deliver(&mut self, id: SessionId, message_ref: &mut MessageRef<'_>, options: &DeliveryOptions) {
         self.cx.spent += 1;
         let session = &self.sessions[id];
         debug_assert!(!session.is_durable());
@@ -40,11 +39,15 @@ impl Courier<'_> {
                 self.transmit(outlet, id, message_ref, options);
             }
             None if options.qos == QoS::AtMostOnce && !self.cx.settings.config.limits.queue_qos0_messages => {
+                cold_path();
                 if self.cx.observer.is_on() {
                     self.observe(id, &message_ref.content, Step::Dropped(AWAY));
                 }
             }
-            _ => self.enqueue(id, message_ref, options),
+            _ => {
+                cold_path();
+                self.enqueue(id, message_ref, options.clone());
+            }
         }
     }
 
@@ -79,13 +82,13 @@ impl Courier<'_> {
         outlet: Outlet,
         id: SessionId,
         message_ref: &mut MessageRef<'_>,
-        options: DeliveryOptions,
+        options: &DeliveryOptions,
     ) -> bool {
         let packet_id = match options.qos {
             QoS::AtMostOnce => 0,
             _ => next_packet_id(self.sessions[id].last_packet_id),
         };
-        if !self.write(outlet, id, message_ref, &options, packet_id, false) {
+        if !self.write(outlet, id, message_ref, options, packet_id, false) {
             return false;
         }
         if packet_id != 0 {
@@ -98,7 +101,13 @@ impl Courier<'_> {
     }
 
     #[inline(always)]
-    fn await_ack(&mut self, id: SessionId, message_ref: &mut MessageRef<'_>, options: DeliveryOptions, packet_id: u16) {
+    fn await_ack(
+        &mut self,
+        id: SessionId,
+        message_ref: &mut MessageRef<'_>,
+        options: &DeliveryOptions,
+        packet_id: u16,
+    ) {
         let session = &mut self.sessions[id];
         session.last_packet_id = packet_id;
         let is_owed_to_group =
@@ -106,7 +115,7 @@ impl Courier<'_> {
         let needs_copy = session.expiry > 0 || is_owed_to_group;
         let flow = self.queues.flow_of(session);
         if needs_copy {
-            flow.keep_copy(packet_id, message_ref, options, &mut self.queues.balance);
+            flow.keep_copy(packet_id, message_ref, options.clone(), &mut self.queues.balance);
         } else {
             flow.window.push(InFlight::new(packet_id, Awaiting::first(options.qos), None));
         }

@@ -37,6 +37,9 @@ impl Shard {
                 } else {
                     from == me
                 };
+                if let Some(next) = self.cx.mesh.retained_ahead() {
+                    self.retained.replica().fetch_ahead(next);
+                }
                 self.publisher().apply_retained(ticket, &message, &realm, own);
             }
             ShardMessage::Bundle(bundle) => self.unbundle(bundle),

@@ -2,7 +2,7 @@
 
 use super::Shard;
 use crate::limit::LimitExceeded;
-use crate::packet::{Ack, Disconnect, Header, PINGRESP, Packet, Publish};
+use crate::packet::{Ack, BarePublish, Disconnect, Header, PINGRESP, Packet};
 use crate::shard::connection::{Connections, Hold, Pause};
 use crate::shard::connection::{PacketHandler, Stop};
 use crate::shard::context::{Context, DisconnectReason, Gate, Outlet, SessionId, Slot};
@@ -29,8 +29,14 @@ impl PacketHandler for Shard {
         let (version, metered) = (connection.negotiated.version, self.cx.settings.has_rates || connection.is_metered());
         let exceeded = if metered { self.meter(slot, id, header)? } else { None };
         let Some(body) = bytes.get(header.body_at..header.size) else { return Ok(0) };
+        if header.first == BarePublish::FIRST_BYTE
+            && !metered
+            && let size @ 1.. = self.handle_burst(slot, id, bytes)
+        {
+            return Ok(size);
+        }
         if header.is_publish() {
-            self.handle_publish(slot, id, &Publish::decode(version, header.first, body)?, exceeded)?;
+            self.handle_publish(slot, id, (header.first, body), exceeded)?;
         } else if let Some(ack) = Ack::decode_plain(header.first, body) {
             self.courier().handle_ack(Outlet::Socket(slot), id, &ack)?;
         } else {

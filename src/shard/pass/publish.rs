@@ -1,5 +1,6 @@
 //! A client's PUBLISH: what only a packet can get wrong, and the reply.
 
+use std::hint::cold_path;
 use std::mem;
 
 use tracing::warn;
@@ -11,29 +12,47 @@ use crate::packet::{Ack, AckKind, Properties, Property, Publish, QoS, ReasonCode
 use crate::shard::connection::Stop;
 use crate::shard::connection::{Explanation, Hold};
 use crate::shard::context::{DisconnectReason, Gate, Outlet, SessionId, Slot, excerpt};
-use crate::shard::publish::{Outcome, Refusal, Source};
+use crate::shard::publish::{Outcome, Refusal, Source, allows_bursts};
 use crate::time::{Millis, NEVER};
 use crate::topic::TopicError;
 
 impl Shard {
-    /// `exceeded` is the meter's verdict on it.
-    #[inline(always)]
+    /// Takes as many QoS 0 messages as can be taken together, and returns their size. That may be none.
+    #[inline(never)]
+    pub(super) fn handle_burst(&mut self, slot: Slot, id: SessionId, input: &[u8]) -> usize {
+        if !allows_bursts(&self.cx) || self.connections[slot].negotiated.is_mounted {
+            return 0;
+        }
+        let burst = self.publisher().publish_burst(slot, id, input);
+        // The caller counts them as one packet.
+        self.cx.spent += burst.messages.saturating_sub(1);
+        self.cx.counters.packets_received += burst.messages.saturating_sub(1);
+        self.cx.counters.messages_received += burst.messages;
+        self.cx.counters.payload_bytes_received += burst.payload_bytes;
+        burst.bytes
+    }
+
+    /// `first` is the packet's first byte, and `exceeded` the meter's verdict on it.
+    #[inline(never)]
     pub(super) fn handle_publish(
         &mut self,
         slot: Slot,
         id: SessionId,
-        publish: &Publish<'_>,
+        (first, body): (u8, &[u8]),
         exceeded: Option<LimitExceeded>,
     ) -> Result<(), Stop> {
+        let negotiated = &self.connections[slot].negotiated;
+        let publish = Publish::decode(negotiated.version, first, body)?;
         if self.cx.stopping {
+            cold_path();
             return Err(Stop::Wait(Hold::Admission));
         }
-        if !publish.properties.is_empty() || self.connections[slot].negotiated.is_mounted {
-            self.adapt_and_take(slot, id, publish, exceeded)?;
+        if !publish.properties.is_empty() || negotiated.is_mounted {
+            self.adapt_and_take(slot, id, &publish, exceeded)?;
         } else if self.cx.is_plain && !publish.retain {
-            self.take_as::<true>(slot, id, publish, NEVER, exceeded)?;
+            self.take_as::<true>(slot, id, &publish, NEVER, exceeded)?;
         } else {
-            self.take_publish(slot, id, publish, NEVER, exceeded)?;
+            self.take_publish(slot, id, &publish, NEVER, exceeded)?;
         }
         self.cx.counters.messages_received += 1;
         self.cx.counters.payload_bytes_received += publish.payload.len() as u64;
@@ -125,7 +144,7 @@ impl Shard {
                 }
                 Outcome::Repeated => (Gate::default(), ReasonCode::SUCCESS),
                 Outcome::Wait(hold) => return Err(Stop::Wait(hold)),
-                Outcome::Refused(refusal) => return self.refuse_publish(slot, id, publish, refusal),
+                Outcome::Refused(refusal) => return self.refuse_publish(slot, id, (topic, qos, packet_id), refusal),
             };
         if let Some(kind) = AckKind::answering(qos) {
             self.connections.acknowledge(&mut self.cx, Outlet::Socket(slot), gate, kind, packet_id, reason);
@@ -138,10 +157,10 @@ impl Shard {
         &mut self,
         slot: Slot,
         id: SessionId,
-        publish: &Publish<'_>,
+        (topic, qos, packet_id): (&str, QoS, u16),
         refusal: Refusal,
     ) -> Result<(), Stop> {
-        let (negotiated, topic) = (self.connections[slot].negotiated, excerpt(publish.topic));
+        let (negotiated, topic) = (self.connections[slot].negotiated, excerpt(topic));
         self.cx.counters.refused_publishes.add(refusal.code());
         let noticed = match refusal {
             Refusal::Topic(TopicError::Empty) => {
@@ -157,8 +176,8 @@ impl Shard {
                 None
             }
         };
-        let Some(kind) = AckKind::answering(publish.qos) else { return Ok(()) };
-        let (packet_id, reason) = (publish.packet_id, refusal.code());
+        let Some(kind) = AckKind::answering(qos) else { return Ok(()) };
+        let reason = refusal.code();
         if !self.connections[slot].is_v5() {
             // 3.x cannot say no. What could succeed later is left unacknowledged; closing over the rest would only loop.
             if let Some(exceeded) = refusal.passing_limit() {

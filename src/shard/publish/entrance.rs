@@ -145,19 +145,22 @@ impl Publisher<'_> {
             Outcome::Routed { wanted: !audience.matches.is_empty(), gate: Gate::default() }
         };
         if let (Outcome::Routed { wanted, .. }, Source::Session { id, packet_id, .. }) = (&outcome, source) {
-            let session = &mut courier.sessions[id];
-            let publishes = session.publishes.get_or_insert_default();
-            (publishes.last_at, publishes.taken) = (courier.cx.now.wall, publishes.taken + 1);
-            if !wanted {
-                publishes.unheard += 1;
-                courier.cx.counters.no_subscriber += 1;
-            }
+            count_taken(courier, id, 1, u64::from(!wanted));
             if needs_receipt {
-                session.receipts.insert(packet_id);
+                courier.sessions[id].receipts.insert(packet_id);
             }
         }
         outcome
     }
+}
+
+/// A client has had so many messages taken, and nobody wanted `unheard` of them.
+#[inline(always)]
+pub(super) fn count_taken(courier: &mut Courier<'_>, id: SessionId, taken: u64, unheard: u64) {
+    let publishes = courier.sessions[id].publishes.get_or_insert_default();
+    (publishes.last_at, publishes.taken) = (courier.cx.now.wall, publishes.taken + taken);
+    publishes.unheard += unheard;
+    courier.cx.counters.no_subscriber += unheard;
 }
 
 /// The message's properties with a note, if it is to have one.
@@ -251,9 +254,11 @@ fn reserve_and_route(
     needs_receipt: bool,
     message_ref: &mut MessageRef<'_>,
 ) -> Outcome {
-    message_ref.message = message_ref.content.retain.then(|| to_retain(courier, source, &message_ref.content));
+    if message_ref.content.retain {
+        message_ref.share_as(to_retain(courier, source, &message_ref.content));
+    }
     let (cx, content, mut route) = (&mut *courier.cx, &message_ref.content, Route::default());
-    let to_retain = message_ref.message.as_ref();
+    let to_retain = message_ref.shared();
     let before = cx.mesh.last_awaited();
     // A node's own figures are retained here alone. The cluster orders any other, which so takes no ticket here.
     let for_cluster = to_retain.filter(|_| cx.node.is_some() && !is_node_figure(content.topic));

@@ -1,5 +1,6 @@
 //! The one entrance for a message, whatever its source: whether it is taken, and where it goes.
 
+mod burst;
 mod check;
 mod entrance;
 mod events;
@@ -10,6 +11,7 @@ mod wills;
 
 use super::deliver::Courier;
 
+pub(crate) use burst::allows_bursts;
 pub(crate) use check::{Author, Checker, Refusal, check_topic};
 pub(crate) use entrance::{Outcome, Source};
 pub(crate) use events::{Event, Report, Subject, why_it_ended};

@@ -25,13 +25,21 @@ struct Awaited {
     lapses_at: Millis,
 }
 
+/// A retained publish of this shard that has a ticket.
+struct Ticketed {
+    ticket: u64,
+    /// Quota that is held for it.
+    claim: Option<TopicClaim>,
+    creator: ConnectionId,
+}
+
 #[derive(Default)]
 pub(crate) struct RetainedMessages {
     replica: Retained,
     /// The share of [`SharedCounters::ticketed_bytes`](crate::shard::SharedCounters) that is in the replica, or was.
     applied_bytes: u64,
-    /// Quota held for each retained publish of this shard until the replica applies it, oldest first.
-    claims: VecDeque<(u64, TopicClaim)>,
+    /// Those that the replica has not applied yet, oldest first.
+    ticketed: VecDeque<Ticketed>,
     /// In a cluster, where they take no ticket here: the new topics that have not come back yet, and their bytes.
     awaited: BTreeMap<(RealmId, Box<str>), Awaited>,
     awaited_bytes: u64,
@@ -72,6 +80,9 @@ impl RetainedMessages {
         message: &Message,
         realm: &Arc<Realm>,
     ) -> Result<Ticket, NoTicket> {
+        // Without a limit nothing has to be held, so the search for the topic is left until the ticket is applied.
+        let limits = cx.settings.limits_of(realm);
+        let is_limited = limits.max_registrations_per_socket.or(limits.max_registrations_per_realm).is_some();
         loop {
             let last = cx.mesh.last_ticket();
             let in_transit = last - cx.mesh.applied_ticket();
@@ -82,17 +93,20 @@ impl RetainedMessages {
                     self.check_growth(cx, message, in_transit + 1, bytes + message.size() as u64)
                 }
             };
-            let claim = match admitted.and_then(|()| self.claim_topic(cx, creator.as_deref(), message, realm)) {
+            let claim =
+                |()| if is_limited { self.claim_topic(cx, creator.as_deref(), message, realm) } else { Ok(None) };
+            let claim = match admitted.and_then(claim) {
                 Ok(claim) => claim,
                 Err(_) if in_transit > 0 => return Err(NoTicket::Until(last)),
                 Err(limit) => return Err(NoTicket::Over(limit)),
             };
             cx.shared.ticketed_bytes.add(message.size() as u64);
             if let Some(ticket) = cx.mesh.take_ticket_after(last) {
-                if let Some(creator) = creator {
-                    creator.retained_topics += u32::from(claim.is_some());
-                }
-                self.claims.extend(claim.map(|claim| (ticket.number(), claim)));
+                let creator = creator.map_or(ConnectionId::NONE, |connection| {
+                    connection.retained_topics += u32::from(claim.is_some());
+                    connection.id
+                });
+                self.ticketed.push_back(Ticketed { ticket: ticket.number(), claim, creator });
                 return Ok(ticket);
             }
             cx.shared.ticketed_bytes.sub(message.size() as u64);
@@ -112,7 +126,7 @@ impl RetainedMessages {
         self.check_caps(cx, message)?;
         let claim = self.claim_topic(cx, None, message, realm)?;
         let ticket = take_uncapped_ticket(cx, message);
-        self.claims.extend(claim.map(|claim| (ticket.number(), claim)));
+        self.ticketed.push_back(Ticketed { ticket: ticket.number(), claim, creator: ConnectionId::NONE });
         Ok(ticket)
     }
 
@@ -202,7 +216,8 @@ impl RetainedMessages {
         own: bool,
     ) -> bool {
         self.applied_bytes += message.size() as u64;
-        let mut claim = self.claims.pop_front_if(|(claimed, _)| *claimed == ticket).map(|(_, claim)| claim);
+        let ticketed = self.ticketed.pop_front_if(|it| it.ticket == ticket);
+        let (mut claim, creator) = ticketed.map_or((None, ConnectionId::NONE), |it| (it.claim, it.creator));
         if !self.awaited.is_empty()
             && let Some(awaited) = self.awaited.remove(&(realm.id, message.topic().into()))
         {
@@ -218,7 +233,7 @@ impl RetainedMessages {
         if self.replica.get(realm.id, topic).is_none_or(|old| old.expires_at() != NEVER) {
             let mut spare = self.replica.remove(realm.id, topic);
             if own && !is_reserved(topic) {
-                claim = claim.or_else(|| spare.take()).or_else(|| TopicClaim::take(realm, None, ConnectionId::NONE.0));
+                claim = claim.or_else(|| spare.take()).or_else(|| take_claim(connections, creator, realm));
             }
             return_claim(connections, spare);
         }
@@ -250,13 +265,21 @@ impl RetainedMessages {
     /// The claims and the bytes of the messages that have a ticket and are not yet in this replica.
     #[cfg(test)]
     pub fn in_transit(&self, cx: &Context) -> (usize, u64) {
-        assert!(self.claims.iter().map(|(ticket, _)| *ticket).is_sorted(), "claims out of order");
+        assert!(self.ticketed.iter().map(|it| it.ticket).is_sorted(), "tickets out of order");
         assert!(
-            self.claims.front().is_none_or(|(ticket, _)| *ticket > cx.mesh.applied_ticket()),
-            "a claim was passed over"
+            self.ticketed.front().is_none_or(|it| it.ticket > cx.mesh.applied_ticket()),
+            "a ticket was passed over"
         );
-        (self.claims.len(), cx.shared.ticketed_bytes.get() - self.applied_bytes)
+        (self.ticketed.len(), cx.shared.ticketed_bytes.get() - self.applied_bytes)
     }
+}
+
+/// Counts a topic that no limit can refuse any more.
+fn take_claim(connections: &mut Connections, creator: ConnectionId, realm: &Arc<Realm>) -> Option<TopicClaim> {
+    if let Some(slot) = connections.locate(creator) {
+        connections[slot].retained_topics += 1;
+    }
+    TopicClaim::take(realm, None, creator.0)
 }
 
 /// The connection that made the topic may make another.

@@ -1,5 +1,6 @@
 //! Takes an accepted message to every peer and session that wants it.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use super::Publisher;
@@ -9,7 +10,7 @@ use crate::mesh::node::{Detour, NodeRequest};
 use crate::mesh::store::Publish;
 use crate::mesh::store::{Request, StoredId};
 use crate::mesh::{GroupMessage, PeerId, ShardMessage, Ticket};
-use crate::message::{Affinity, DeliveryOptions, GroupId, LARGE_PAYLOAD, Message, MessageRef};
+use crate::message::{Affinity, DeliveryOptions, GroupId, LARGE_PAYLOAD, Message, MessageRef, Subscriber};
 use crate::realm::{Realm, Reservation};
 use crate::routing::{Destination, Origin, Readiness};
 use crate::shard::context::{Context, SessionId};
@@ -113,20 +114,38 @@ impl Audience<'_> {
     /// To the plain subscriptions on this shard.
     #[inline(always)]
     fn fan_out(&mut self, courier: &mut Courier<'_>, message_ref: &mut MessageRef<'_>) {
+        match self.matches.only_subscriber() {
+            Some(only) => self.give_copy(courier, message_ref, std::slice::from_ref(only)),
+            None if self.matches.has_sessions() => self.fan_out_widely(courier, message_ref),
+            None => {}
+        }
+    }
+
+    #[inline(never)]
+    fn fan_out_widely(&mut self, courier: &mut Courier<'_>, message_ref: &mut MessageRef<'_>) {
         if message_ref.content.payload.len() >= LARGE_PAYLOAD && self.matches.sessions().nth(1).is_some() {
             message_ref.share();
         }
         let mut position = 0;
         while let Some(matching) = self.matches.session_at(position) {
             position += matching.len();
-            let id = SessionId(matching[0].session);
-            let recipient = courier.sessions[id].recipient();
-            if let Some(options) = recipient.live_copy(&message_ref.content, message_ref.mark, matching, self.acl) {
-                courier.deliver(id, message_ref, options);
-            } else if courier.cx.observer.is_on() {
+            self.give_copy(courier, message_ref, matching);
+        }
+    }
+
+    /// `matching` are the subscriptions of one session.
+    #[inline(always)]
+    fn give_copy(&mut self, courier: &mut Courier<'_>, message_ref: &mut MessageRef<'_>, matching: &[Subscriber]) {
+        let id = SessionId(matching[0].session);
+        let recipient = courier.sessions[id].recipient();
+        let Some(options) = &recipient.live_copy(&message_ref.content, message_ref.mark, matching, self.acl) else {
+            cold_path();
+            if courier.cx.observer.is_on() {
                 courier.observe_withheld(id, &message_ref.content);
             }
-        }
+            return;
+        };
+        courier.deliver(id, message_ref, options);
     }
 }
 
@@ -187,7 +206,7 @@ fn offer(
     match member {
         Some(member) => {
             let options = DeliveryOptions::shared(content, member, group);
-            courier.deliver(SessionId(member.session), message_ref, options);
+            courier.deliver(SessionId(member.session), message_ref, &options);
         }
         None => courier.pass_on(group, message_ref.share(), refused_by),
     }

@@ -2,6 +2,7 @@
 
 mod affinity;
 mod bridges;
+mod bursts;
 mod deadlines;
 mod groups;
 mod links;

@@ -95,6 +95,17 @@ fn a_socket_gets_its_registrations_back_when_another_clears_its_topics() {
 }
 
 #[test]
+fn topics_made_before_a_limit_is_set_count_against_it() {
+    let mut world = World::new(4, &[]);
+    let connections = one_on_each_shard(&mut world);
+    assert_eq!(race(&mut world, connections, |number| retained(number, 1)), 40);
+
+    world.reload(settings(&["limits.max_registrations_per_socket=12"]));
+
+    assert_eq!(race(&mut world, connections, |number| retained(40 + number, 1)), 8);
+}
+
+#[test]
 fn the_offline_queues_of_a_realm_take_exactly_their_quota() {
     for mut world in lagging_worlds(&["limits.max_queued_per_realm=9"]) {
         let (connections, connect) = (one_on_each_shard(&mut world), Connect::new("absent").persistent());
