@@ -147,15 +147,28 @@ impl Retained {
             let (message, old) = self.take(name_of(message)).unzip();
             return Replaced { message, spare_claims: [old.and_then(|old| old.claim), claim] };
         }
-        let Some((held, entry)) = self.table.get_mut(name_of(message)) else {
-            self.note_added(message, ticket);
-            self.table.insert(message.clone(), Entry { ticket, claim });
-            return Replaced { message: None, spare_claims: [None, None] };
-        };
+        if let Some(old) = self.replace_if(message, ticket, |_| true) {
+            return Replaced { message: Some(old), spare_claims: [claim, None] };
+        }
+        self.note_added(message, ticket);
+        self.table.insert(message.clone(), Entry { ticket, claim });
+        Replaced { message: None, spare_claims: [None, None] }
+    }
+
+    /// The usual case of [`Self::apply`]: a message with a payload takes the place of one that `is_fit` accepts.
+    #[inline]
+    pub(crate) fn replace_if(
+        &mut self,
+        message: &Message,
+        ticket: u64,
+        is_fit: impl Fn(&Message) -> bool,
+    ) -> Option<Message> {
+        let (held, entry) =
+            self.table.get_mut(name_of(message)).filter(|it| is_fit(&it.0) && !message.payload().is_empty())?;
         let (old, old_ticket) = (mem::replace(held, message.clone()), mem::replace(&mut entry.ticket, ticket));
         self.note_removed(&old, old_ticket);
         self.note_added(message, ticket);
-        Replaced { message: Some(old), spare_claims: [claim, None] }
+        Some(old)
     }
 
     /// Clears a topic, and returns its claim if this replica held that.

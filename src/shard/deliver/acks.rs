@@ -1,5 +1,7 @@
 //! A client's PUBACK, PUBREC, PUBREL and PUBCOMP (section 4.3).
 
+use std::hint::cold_path;
+
 use super::Courier;
 use crate::delivery::Awaiting;
 use crate::mesh::Settlement;
@@ -22,8 +24,12 @@ impl Courier<'_> {
         }
         let session = &mut self.sessions[id];
         let outlives_connection = session.expiry > 0 || session.is_durable();
-        let found = session.flow.as_mut().and_then(|flow| Some((flow.window.find(packet_id)?, flow)));
+        let found = match &mut session.flow {
+            Some(flow) => flow.window.find(packet_id).map(|index| (index, flow)),
+            None => None,
+        };
         let Some((index, flow)) = found else {
+            cold_path();
             // A session that was resumed may be about to send it again.
             if kind == AckKind::PubRec && !reason.is_failure() && !outlives_connection {
                 let reason = ReasonCode::PACKET_IDENTIFIER_NOT_FOUND;

@@ -227,10 +227,15 @@ impl RetainedMessages {
             return_claim(connections, claim);
             return false;
         }
+        let is_lasting = |old: &Message| old.expires_at() == NEVER;
+        if self.replica.replace_if(message, ticket, is_lasting).is_some() {
+            return_claim(connections, claim);
+            return true;
+        }
         // The topic may have been cleared since the ticket was taken. And replicas see an expiry at different times,
         // so the claim of a message that can expire always passes to the shard that replaces it.
         let topic = message.topic();
-        if self.replica.get(realm.id, topic).is_none_or(|old| old.expires_at() != NEVER) {
+        if self.replica.get(realm.id, topic).is_none_or(|old| !is_lasting(old)) {
             let mut spare = self.replica.remove(realm.id, topic);
             if own && !is_reserved(topic) {
                 claim = claim.or_else(|| spare.take()).or_else(|| take_claim(connections, creator, realm));
