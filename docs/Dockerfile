@@ -10,6 +10,8 @@ RUN cargo build --release --locked
 
 FROM debian:bookworm-slim
 COPY --from=build /src/target/release/rusquitto /usr/local/bin/
+# The roots that bridges, webhooks and jwks_url trust by default.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 RUN useradd --system --uid 1883 rusquitto && install -d -o rusquitto /var/lib/rusquitto
 USER rusquitto
 WORKDIR /var/lib/rusquitto
