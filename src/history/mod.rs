@@ -2,7 +2,7 @@
 //!
 //! The peers' observers hand over batches, and the [`Recorder`] appends each to a file as one compressed block. It is a
 //! record and not a promise: nothing waits for it, and what it cannot keep becomes a gap that answers mention.
-//! docs/history.md has the format.
+//! docs/file-formats.md has the format.
 
 // Each module imports only from those above it.
 mod block;

@@ -1,4 +1,4 @@
-//! The checkpoint's tables and the encoding of their rows. docs/persistence.md describes both.
+//! The checkpoint's tables and the encoding of their rows. docs/file-formats.md describes both.
 //!
 //! A change that an earlier release would misread needs a new [`VERSION`], and testdata/ must still open.
 
