@@ -37,7 +37,7 @@ pub(crate) fn run(&Args { port, listen, read_only }: &Args) -> Result<ExitCode, 
     ApiClient::local(port).call("GET", "/api/access", "", &mut io::sink()).map_err(|error| match error {
         ApiError::Refused { status: 404, .. } => Failure::new(format!("the broker on port {port} has no dashboard"))
             .remedy("it is an older release; restart it with this one"),
-        other => Failure::new(other.to_string().replace("use --api URL", "open the broker's [http] port in a browser")),
+        other => Failure::new(other),
     })?;
     let listen = listen.unwrap_or(0);
     let dashboard = Dashboard::bind(port, listen, read_only).map_err(|error| {

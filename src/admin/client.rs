@@ -29,6 +29,8 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A backup is written in full before its first byte is sent.
 const BACKUP_TIMEOUT: Duration = Duration::from_secs(6 * 60 * 60);
 const MAX_REFUSAL_BYTES: usize = 1 << 20;
+/// The way that is left when the local socket is of no use.
+const OVER_TCP: &str = "use the broker's [http] port, which ctl and why take as --api URL";
 
 /// The way to a running broker's HTTP API.
 pub struct ApiClient(Target);
@@ -241,7 +243,7 @@ fn connect_locally(port: u16) -> Result<UnixStream, ApiError> {
             [] => "start one with `rusquitto serve`".into(),
             _ => format!("reach one that runs here with {}", others.join(" or ")),
         };
-        unreachable(cause, format!("{here}; for another machine or container, use --api URL"))
+        unreachable(cause, format!("{here}; for another machine or container, {OVER_TCP}"))
     };
     let socket = local::connect(port).map_err(absent)?;
     let users = Users::of(&socket).map_err(absent)?;
@@ -252,9 +254,9 @@ fn connect_locally(port: u16) -> Result<UnixStream, ApiError> {
     Err(match users.own {
         0 => unreachable(
             format!("{owner}, who does not hold port {port}, so it may not be the broker's"),
-            "see whose it is with `ss -xlp`, or use --api URL",
+            format!("see whose it is with `ss -xlp`, or {OVER_TCP}"),
         ),
-        _ => unreachable(owner, "run this as that user or with sudo, or use --api URL"),
+        _ => unreachable(owner, format!("run this as that user or with sudo, or {OVER_TCP}")),
     })
 }
 

@@ -12,7 +12,7 @@ use crate::outbound::{load_https, load_tls};
 use crate::packet::{QoS, RetainHandling, SubscriptionOptions, Version};
 use crate::realm::Realms;
 use crate::shard::{RemoteFiles, Settings};
-use crate::transport::{ClientTls, ClientTlsOptions, TlsVersion};
+use crate::transport::{ClientTls, ClientTlsOptions, OptionNames, TlsVersion};
 
 pub(crate) enum Plan {
     Bridge(Arc<BridgePlan>),
@@ -118,6 +118,7 @@ pub(crate) fn load_files(config: &Config) -> Result<BTreeMap<String, RemoteFiles
             any_host: !it.check_hostname,
             alpn: it.alpn.clone(),
             version: it.require_tls_1_3.then_some(TlsVersion::V1_3),
+            names: Some(&OptionNames::BRIDGE),
             ..ClientTlsOptions::default()
         };
         let tls = it.url.iter().any(|url| url.tls).then(|| load_tls(&it.name, &options)).transpose()?;

@@ -67,7 +67,7 @@ impl HttpTarget<'_> {
         let Some(tls) = self.tls else { return start_http(socket).await };
         let name = ServerName::try_from(host.to_owned()).map_err(|error| format!("no TLS: {error}"))?;
         let stream = TlsConnector::from(tls.config()).connect(name, socket).await;
-        start_http(stream.map_err(|error| format!("no TLS: {error}"))?).await
+        start_http(stream.map_err(|error| format!("no TLS: {}", tls.explain(error)))?).await
     }
 
     fn request(&self, content: Option<(&str, Bytes)>) -> Result<Request<Full<Bytes>>, String> {

@@ -3,18 +3,14 @@
 use std::path::PathBuf;
 
 use crate::config::{ConfigError, HttpUrl};
-use crate::transport::{ClientTls, ClientTlsOptions, TlsFileError};
+use crate::transport::{ClientTls, ClientTlsOptions, OptionNames};
 
-/// The remedies of [`TlsFileError`] speak of flags.
+/// `name` says whose they are.
 pub(crate) fn load_tls(name: &str, options: &ClientTlsOptions) -> Result<ClientTls, ConfigError> {
-    ClientTls::load(options).map_err(|error| {
+    let names = options.names.or(Some(&OptionNames::SETTINGS));
+    ClientTls::load(&ClientTlsOptions { names, ..options.clone() }).map_err(|error| {
         let text = error.to_string();
         let (cause, remedy) = text.split_once("\n  ").unwrap_or((&text, "check the file"));
-        let remedy = match error {
-            TlsFileError::NoSystemRoots => "install the ca-certificates package, or set ca_file",
-            TlsFileError::InvalidAlpn => "correct alpn",
-            _ => remedy,
-        };
         ConfigError::new(format!("for {name:?}: {cause}"), remedy)
     })
 }

@@ -42,7 +42,7 @@ pub(crate) fn misdirected(first_bytes: &[u8]) -> Option<&'static str> {
         Protocol::TlsHandshake => {
             Some("TLS was sent to a plain MQTT port; use the TLS port, or turn TLS off in the client")
         }
-        Protocol::TlsAlert => Some("this port expects TLS; use an mqtts:// URL or --cafile, or the plain MQTT port"),
+        Protocol::TlsAlert => Some("this port expects TLS; use an mqtts:// URL, or the plain MQTT port"),
         Protocol::HttpRequest => {
             Some("HTTP was sent to a plain MQTT port; a WebSocket client needs the WebSocket port")
         }

@@ -19,8 +19,8 @@ pub(crate) use error::TransportError;
 pub(crate) use layers::{ClientOptions, Layers, Relayed, ServerOptions};
 pub(crate) use proxy::ProxyRules;
 pub(crate) use tls::{
-    ClientTls, ClientTlsBase, ClientTlsOptions, Passphrase, ServerTls, TlsFileError, TlsFiles, TlsRules, TlsVersion,
-    remedy_for_unreadable,
+    ClientTls, ClientTlsBase, ClientTlsOptions, OptionNames, Passphrase, ServerTls, TlsFileError, TlsFiles, TlsRules,
+    TlsVersion, remedy_for_unreadable,
 };
 
 /// Which end of the connection we are.

@@ -96,7 +96,7 @@ async fn relay(State(relay): State<Arc<Relay>>, request: Request) -> Answer {
     let mut connection = match relay.idle_connection() {
         Some(connection) => connection,
         None => relay.broker.connect().await.map_err(|error| match &error {
-            // Its remedy is about the flags of `ctl`.
+            // Its remedy is for someone at a terminal.
             ApiError::Unreachable { cause, .. } => away(&format!("{cause}; start it, and the page goes on")),
             other => away(other),
         })?,

@@ -17,16 +17,6 @@ use crate::transport::{ClientOptions, Layers, Status, misdirected};
 
 const READ_SIZE: usize = 64 << 10;
 const CLOSED: &str = "the other broker closed the connection";
-/// A client's flags, and the keys of a bridge that stand for them.
-const KEYS: [(&str, &str); 7] = [
-    (" or --cafile,", ","),
-    ("--cafile", "ca_file"),
-    ("--cert", "cert_file"),
-    ("and --key", "and key_file"),
-    ("--insecure", "check_hostname = false"),
-    ("--tls-alpn", "alpn"),
-    ("--tls-version", "require_tls_1_3"),
-];
 
 pub(super) async fn run(
     plan: Arc<BridgePlan>,
@@ -63,10 +53,8 @@ pub(super) async fn run(
     }
 }
 
-/// The transport's remedies speak of a client's flags. Those on a second line are left out.
 fn failed(error: &dyn Display) -> LinkEvent {
-    let text = error.to_string().lines().next().unwrap_or_default().to_owned();
-    LinkEvent::Failed(KEYS.iter().fold(text, |text, (flag, key)| text.replace(flag, key)))
+    LinkEvent::Failed(error.to_string())
 }
 
 struct Pipe<R> {

@@ -8,7 +8,7 @@ use rcgen::{
 
 use super::pki::{Ca, Identity, authority, expired, pem, subject};
 use super::*;
-use crate::transport::{ClientTlsOptions, TlsFiles};
+use crate::transport::{ClientTlsOptions, OptionNames, TlsFiles};
 
 /// Connects `device` to a broker that trusts `ca`.
 fn present(device: Option<&Identity>, ca: &Ca, crl_file: Option<&Path>, require_client_cert: bool) -> Pair {
@@ -177,6 +177,22 @@ fn a_bad_server_certificate_is_explained_and_insecure_really_skips_the_check() {
     ] {
         Pair::over_tls(&identity.server(), &ca.client(), "localhost").assert_refused(words, "our certificate");
         Pair::over_tls(&identity.server(), &insecure, "localhost").assert_connected();
+    }
+}
+
+#[test]
+fn a_remedy_names_an_option_as_its_user_knows_it() {
+    let (ca, stranger) = (Ca::new("ca"), Ca::new("stranger"));
+    let (untrusted, misnamed) = (stranger.localhost().server(), ca.issue(subject("a", &["a.example"])).server());
+    for (names, trust, ending) in [
+        (&OptionNames::FLAGS, "its CA with --cafile,", "skip the check with --insecure"),
+        (&OptionNames::BRIDGE, "its CA with ca_file,", "skip the check with check_hostname = false"),
+        (&OptionNames::SETTINGS, "its CA with ca_file,", "subjectAltName=DNS:localhost) ...`"),
+    ] {
+        let client = ClientTls::load(&ClientTlsOptions { names: Some(names), ..ca.trusted() }).unwrap();
+
+        Pair::over_tls(&untrusted, &client, "localhost").client.assert_failed(trust);
+        assert!(Pair::over_tls(&misnamed, &client, "localhost").client.outcome.unwrap_err().ends_with(ending));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs};
+use std::{fmt, fs, io};
 
 use rustls::client::Resumption;
 use rustls::crypto::CryptoProvider;
@@ -11,8 +11,9 @@ use rustls::pki_types::CertificateDer;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, version};
 
-use super::files::Passphrase;
-use super::files::{PemFile, Problem, TlsFileError, load_protected_identity};
+use super::failure::TlsFailure;
+use super::files::{Passphrase, PemFile, Problem, TlsFileError, load_protected_identity};
+use super::names::OptionNames;
 use super::verify::{Authorities, ServerVerifier};
 
 /// The TLS flags of `mosquitto_pub`.
@@ -33,9 +34,15 @@ pub(crate) struct ClientTlsOptions {
     pub alpn: Option<String>,
     /// The oldest version to accept; 1.2 by default.
     pub version: Option<TlsVersion>,
+    /// What errors call these options; the flags by default.
+    pub names: Option<&'static OptionNames>,
 }
 
 impl ClientTlsOptions {
+    fn names(&self) -> &'static OptionNames {
+        self.names.unwrap_or(&OptionNames::FLAGS)
+    }
+
     /// A file that cannot be read is not, and is reported when it is loaded.
     pub(crate) fn is_key_encrypted(&self) -> bool {
         self.key_file.as_ref().is_some_and(|path| PemFile::read(path).is_ok_and(|file| file.needs_passphrase()))
@@ -50,20 +57,31 @@ pub(crate) enum TlsVersion {
 
 /// Loaded roots and identity, shared by clones and by any number of connections.
 #[derive(Clone)]
-pub(crate) struct ClientTls(Arc<ClientConfig>);
+pub(crate) struct ClientTls {
+    config: Arc<ClientConfig>,
+    pub(super) names: &'static OptionNames,
+}
 
 impl ClientTls {
     pub(crate) fn load(options: &ClientTlsOptions) -> Result<Self, TlsFileError> {
         let base = ClientTlsBase::load(options)?;
         match (&options.cert_file, &options.key_file) {
-            (None, None) => Ok(Self(Arc::new(base.config))),
+            (None, None) => Ok(Self { config: Arc::new(base.config), names: base.names }),
             (Some(cert_file), Some(key_file)) => base.with_identity(cert_file, key_file),
-            _ => Err(TlsFileError::HalfAnIdentity),
+            _ => Err(TlsFileError::HalfAnIdentity(base.names)),
         }
     }
 
     pub(crate) fn config(&self) -> Arc<ClientConfig> {
-        self.0.clone()
+        self.config.clone()
+    }
+
+    /// The cause and the remedy of a handshake that failed in `tokio-rustls`, which wraps rustls's errors.
+    pub(crate) fn explain(&self, error: io::Error) -> String {
+        match error.downcast() {
+            Ok(error) => TlsFailure::of_client(self.names, error).to_string(),
+            Err(error) => error.to_string(),
+        }
     }
 }
 
@@ -72,6 +90,7 @@ pub(crate) struct ClientTlsBase<'a> {
     config: ClientConfig,
     verifier: Arc<ServerVerifier>,
     passphrase: Option<&'a Passphrase>,
+    names: &'static OptionNames,
 }
 
 impl<'a> ClientTlsBase<'a> {
@@ -90,13 +109,13 @@ impl<'a> ClientTlsBase<'a> {
             .with_no_client_auth();
         if let Some(protocol) = &options.alpn {
             if !(1..=255).contains(&protocol.len()) {
-                return Err(TlsFileError::InvalidAlpn);
+                return Err(TlsFileError::InvalidAlpn(options.names()));
             }
             config.alpn_protocols = vec![protocol.clone().into_bytes()];
         }
         // No resumption: in a benchmark these connections stand for separate devices, so each makes a full handshake.
         config.resumption = Resumption::disabled();
-        Ok(Self { config, verifier, passphrase: options.key_passphrase.as_ref() })
+        Ok(Self { config, verifier, passphrase: options.key_passphrase.as_ref(), names: options.names() })
     }
 
     pub(crate) fn with_identity(&self, cert_file: &Path, key_file: &Path) -> Result<ClientTls, TlsFileError> {
@@ -104,7 +123,7 @@ impl<'a> ClientTlsBase<'a> {
         let mut identity = load_protected_identity(cert_file, key_file, self.passphrase, config.crypto_provider())?;
         self.verifier.authorities.complete(&mut identity.cert);
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
-        Ok(ClientTls(Arc::new(config)))
+        Ok(ClientTls { config: Arc::new(config), names: self.names })
     }
 }
 
@@ -128,7 +147,7 @@ fn verifier(options: &ClientTlsOptions, provider: &CryptoProvider) -> Result<Ser
     if wants_system_roots && !options.insecure {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         if roots.is_empty() {
-            return Err(TlsFileError::NoSystemRoots);
+            return Err(TlsFileError::NoSystemRoots(options.names()));
         }
     }
     Ok(ServerVerifier { authorities, roots, insecure: options.insecure, any_host: options.any_host })

@@ -7,6 +7,7 @@ use rustls::pki_types::UnixTime;
 use rustls::{AlertDescription, CertificateError, Error, PeerIncompatible, PeerMisbehaved, SignatureAlgorithm};
 
 use super::hello::HelloSummary;
+use super::names::OptionNames;
 use super::verify::{UnknownV1Issuer, take_refused};
 use crate::transport::error::excerpt;
 use crate::transport::{Side, TransportError};
@@ -18,6 +19,7 @@ const UNVERIFIABLE_KEY: &str =
 #[derive(Clone, Debug)]
 pub(super) struct TlsFailure {
     side: Side,
+    names: &'static OptionNames,
     hello: HelloSummary,
     error: Error,
     /// The subject and serial number of a client's certificate that was refused.
@@ -80,16 +82,21 @@ impl fmt::Display for TlsFailure {
 }
 
 impl TlsFailure {
-    pub(super) fn new(side: Side, hello: HelloSummary, error: Error) -> Self {
-        Self { side, hello, error, refused: take_refused() }
+    pub(super) fn of_server(hello: HelloSummary, error: Error) -> Self {
+        Self { side: Side::Server, names: &OptionNames::SETTINGS, hello, error, refused: take_refused() }
     }
 
-    fn by_side(&self, as_server: &'static str, as_client: &'static str) -> &'static str {
+    pub(super) fn of_client(names: &'static OptionNames, error: Error) -> Self {
+        Self { side: Side::Client, names, hello: HelloSummary::default(), error, refused: None }
+    }
+
+    fn by_side<T>(&self, as_server: T, as_client: T) -> T {
         if self.side == Side::Server { as_server } else { as_client }
     }
 
     fn certificate(&self, error: &CertificateError, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let trust = self.by_side("add its CA to tls.client_ca_file", "name its CA with --cafile");
+        let OptionNames { ca, skip_name_check, .. } = self.names;
+        let trust = self.by_side("add its CA to tls.client_ca_file".into(), format!("name its CA with {ca}"));
         match error {
             CertificateError::UnknownIssuer => {
                 write!(f, "is signed by an unknown CA; {trust}, see that it is marked CA:TRUE, and have any intermediate CA sent along with it")
@@ -114,7 +121,8 @@ impl TlsFailure {
                     [] => f.write_str("has no subjectAltName; ")?,
                     names => write!(f, "is for {}, not for {host}; connect by such a name, or ", list(names))?,
                 }
-                write!(f, "reissue it with `openssl x509 -req -extfile <(echo subjectAltName={kind}:{host}) ...`, or skip the check with --insecure")
+                write!(f, "reissue it with `openssl x509 -req -extfile <(echo subjectAltName={kind}:{host}) ...`")?;
+                skip_name_check.map_or(Ok(()), |option| write!(f, ", or skip the check with {option}"))
             }
             CertificateError::InvalidPurpose | CertificateError::InvalidPurposeContext { .. } => {
                 let usage = self.by_side("clientAuth", "serverAuth");
@@ -134,7 +142,7 @@ impl TlsFailure {
                 f,
                 "is marked as a CA; if it is self-signed, {}, or else reissue it with `openssl req -x509 -addext \
                  basicConstraints=CA:FALSE ...`",
-                self.by_side("add it to tls.client_ca_file", "name that very certificate with --cafile")
+                self.by_side("add it to tls.client_ca_file".into(), format!("name that very certificate with {ca}"))
             ),
             CertificateError::Other(other) if other.to_string().contains("UnsupportedCriticalExtension") => {
                 f.write_str("has a critical extension that is not understood here; reissue it with that one not critical")
@@ -144,9 +152,9 @@ impl TlsFailure {
         }
     }
 
-    fn incompatibility(&self, why: &PeerIncompatible) -> Option<&'static str> {
+    fn incompatibility(&self, why: &PeerIncompatible) -> Option<String> {
         use PeerIncompatible::*;
-        Some(match (why, self.hello.unusable_key) {
+        let text = match (why, self.hello.unusable_key) {
             (NoCipherSuitesInCommon | NoSignatureSchemesInCommon, Some(SignatureAlgorithm::RSA)) => {
                 "offers only ECDSA cipher suites, and our certificate has an RSA key; enable ECDHE-RSA suites in the \
                  client, or serve an EC certificate"
@@ -172,34 +180,43 @@ impl TlsFailure {
                 | ServerDoesNotSupportTls12Or13,
                 _,
             ) => "speaks only TLS 1.1 or older, which is refused; turn on TLS 1.2 or 1.3 there",
-            (ServerTlsVersionIsDisabledByOurConfig, _) => "does not speak TLS 1.3; leave out --tls-version",
+            (ServerTlsVersionIsDisabledByOurConfig, _) => {
+                return Some(format!("does not speak TLS 1.3; leave out {}", self.names.version?));
+            }
             _ => return None,
-        })
+        };
+        Some(text.into())
     }
 
-    fn alert(&self, alert: AlertDescription) -> Option<&'static str> {
+    fn alert(&self, alert: AlertDescription) -> Option<String> {
         use AlertDescription::*;
+        let OptionNames { cert, key, alpn, version, .. } = self.names;
         Some(match alert {
             UnknownCA => self.by_side(
-                "does not trust our certificate's CA; give it that CA, and put any intermediate CA in tls.cert_file",
-                "does not trust our certificate's CA; use a --cert from a CA that it knows",
+                "does not trust our certificate's CA; give it that CA, and put any intermediate CA in tls.cert_file"
+                    .into(),
+                format!("does not trust our certificate's CA; use a {cert} from a CA that it knows"),
             ),
             BadCertificate | CertificateUnknown | UnsupportedCertificate | DecryptError => self.by_side(
-                "rejected our certificate; check that it trusts our CA and connects by a name in the certificate",
-                "rejected our certificate; check --cert, and the server's log",
+                "rejected our certificate; check that it trusts our CA and connects by a name in the certificate"
+                    .into(),
+                format!("rejected our certificate; check {cert}, and the server's log"),
             ),
-            CertificateExpired => "finds our certificate expired or not yet valid; renew it, or check the clocks",
-            CertificateRevoked => "finds our certificate revoked; have a new one issued",
-            CertificateRequired => "requires a client certificate; give one with --cert and --key",
+            CertificateExpired => {
+                "finds our certificate expired or not yet valid; renew it, or check the clocks".into()
+            }
+            CertificateRevoked => "finds our certificate revoked; have a new one issued".into(),
+            CertificateRequired => format!("requires a client certificate; give one with {cert} and {key}"),
             ProtocolVersion => {
-                "has no TLS version in common with us; we speak 1.2 and 1.3, or what --tls-version leaves"
+                let narrowed = version.map(|option| format!(", or what {option} leaves")).unwrap_or_default();
+                format!("has no TLS version in common with us; we speak 1.2 and 1.3{narrowed}")
             }
             HandshakeFailure | InsufficientSecurity => self.by_side(
-                "has no TLS settings in common with us",
-                "has no cipher suite in common with us, or requires a client certificate (--cert and --key)",
+                "has no TLS settings in common with us".into(),
+                format!("has no cipher suite in common with us, or requires a client certificate ({cert} and {key})"),
             ),
-            NoApplicationProtocol => "does not accept our ALPN protocol; check --tls-alpn",
-            UnrecognisedName => "does not serve this host name; check it",
+            NoApplicationProtocol => format!("does not accept our ALPN protocol; check {alpn}"),
+            UnrecognisedName => "does not serve this host name; check it".into(),
             _ => return None,
         })
     }

@@ -14,6 +14,7 @@ use x509_cert::der::Encode;
 use super::certificate::Certificate;
 #[cfg(feature = "encrypted-keys")]
 use super::encrypted::{DecryptError, decrypt};
+use super::names::OptionNames;
 
 /// Room for a revocation list of a million certificates.
 const MAX_FILE: u64 = 64 * 1024 * 1024;
@@ -37,14 +38,15 @@ pub(crate) enum TlsFileError {
     File { path: PathBuf, line: Option<usize>, problem: Problem },
     #[error("{0} needs tls.client_ca_file\n  set that to the CA which signs the clients' certificates")]
     NeedsClientCa(&'static str),
-    #[error("a client certificate and its key go together\n  give both --cert and --key")]
-    HalfAnIdentity,
+    #[error("a client certificate and its key go together\n  give both {} and {}", .0.cert, .0.key)]
+    HalfAnIdentity(&'static OptionNames),
     #[error(
-        "this system has no root certificates\n  install the ca-certificates package, or name the broker's CA with --cafile"
+        "this system has no root certificates\n  install the ca-certificates package, or name the server's CA with {}",
+        .0.ca
     )]
-    NoSystemRoots,
-    #[error("an ALPN protocol name is 1 to 255 bytes long\n  correct --tls-alpn")]
-    InvalidAlpn,
+    NoSystemRoots(&'static OptionNames),
+    #[error("an ALPN protocol name is 1 to 255 bytes long\n  correct {}", .0.alpn)]
+    InvalidAlpn(&'static OptionNames),
     #[error("cannot set up TLS: {0}")]
     Library(#[from] rustls::Error),
 }

@@ -7,6 +7,7 @@ mod encrypted;
 mod failure;
 mod files;
 mod hello;
+mod names;
 mod relaxed;
 mod revocation;
 mod server;
@@ -16,5 +17,6 @@ mod verify;
 
 pub(crate) use client::{ClientTls, ClientTlsBase, ClientTlsOptions, TlsVersion};
 pub(crate) use files::{Passphrase, TlsFileError, remedy_for_unreadable};
+pub(crate) use names::OptionNames;
 pub(crate) use server::{ServerTls, TlsFiles, TlsRules};
 pub(super) use stream::Tls;

@@ -11,6 +11,7 @@ use rustls::{CommonState, HandshakeKind};
 use super::certificate::Certificate;
 use super::failure::TlsFailure;
 use super::hello::{self, HelloSummary};
+use super::names::OptionNames;
 use super::verify::note_refused;
 use super::{ClientTls, ServerTls};
 use crate::transport::detect::{DETECTION_BYTES, Protocol};
@@ -45,7 +46,7 @@ enum Connection {
     /// The server's settings depend on the ClientHello.
     AwaitingHello(ServerTls),
     Server(UnbufferedServerConnection),
-    Client(UnbufferedClientConnection),
+    Client(UnbufferedClientConnection, &'static OptionNames),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,8 +81,8 @@ impl Tls {
     pub(crate) fn client(tls: &ClientTls, host: &str, max_handshake: usize) -> Result<Self, TransportError> {
         let name = ServerName::try_from(host.to_owned()).map_err(|_| TransportError::InvalidHost(host.to_owned()))?;
         let connection = UnbufferedClientConnection::new(tls.config(), name)
-            .map_err(|error| TlsFailure::new(Side::Client, HelloSummary::default(), error))?;
-        Ok(Self::new(Connection::Client(connection), max_handshake))
+            .map_err(|error| TlsFailure::of_client(tls.names, error))?;
+        Ok(Self::new(Connection::Client(connection, tls.names), max_handshake))
     }
 
     fn new(connection: Connection, max_handshake: usize) -> Self {
@@ -280,7 +281,7 @@ impl Tls {
         match &mut self.connection {
             Connection::AwaitingHello(_) => Ok((0, Step::Done(Status::Open))),
             Connection::Server(connection) => act(connection.process_tls_records(records), intent, wire, sink),
-            Connection::Client(connection) => act(connection.process_tls_records(records), intent, wire, sink),
+            Connection::Client(connection, _) => act(connection.process_tls_records(records), intent, wire, sink),
         }
     }
 
@@ -304,16 +305,19 @@ impl Tls {
         match &self.connection {
             Connection::AwaitingHello(_) => None,
             Connection::Server(connection) => Some(connection),
-            Connection::Client(connection) => Some(connection),
+            Connection::Client(connection, _) => Some(connection),
         }
     }
 
     fn side(&self) -> Side {
-        if matches!(self.connection, Connection::Client(_)) { Side::Client } else { Side::Server }
+        if matches!(self.connection, Connection::Client(..)) { Side::Client } else { Side::Server }
     }
 
     fn failure(&self, error: rustls::Error) -> TransportError {
-        TlsFailure::new(self.side(), self.hello, error).into()
+        match self.connection {
+            Connection::Client(_, names) => TlsFailure::of_client(names, error).into(),
+            _ => TlsFailure::of_server(self.hello, error).into(),
+        }
     }
 }
 
