@@ -24,8 +24,6 @@ use crate::transport::ClientTls;
 const MAX_REPLY_BYTES: usize = 64 << 10;
 /// The longest that a login waits for its turn at a service that keeps answering others.
 const MAX_WAIT: Duration = Duration::from_secs(60);
-/// A firewall may have dropped an older connection without a word, and a request on it would only time out.
-const MAX_IDLE: Duration = Duration::from_secs(30);
 
 pub(in crate::auth) struct LoginService {
     settings: config::LoginService,
@@ -44,8 +42,8 @@ struct Shared {
 struct State {
     cache: Cache,
     calls: BTreeMap<Fingerprint, Call>,
-    /// Each with the time of its last reply, the latest last.
-    idle: Vec<(HttpConnection, Instant)>,
+    /// The most recently used is last.
+    idle: Vec<HttpConnection>,
     last_verdict: Option<Instant>,
     /// Why the last call failed.
     failure: Option<String>,
@@ -146,16 +144,15 @@ impl LoginService {
         let (connection, response) = target.post(self.take_connection(), "application/json", body).await?;
         let (status, body) = (response.status().as_u16(), read_body(response, MAX_REPLY_BYTES).await);
         if body.is_ok() {
-            self.state().idle.push((connection, Instant::now()));
+            self.state().idle.push(connection);
         }
         read_reply(status, &if status == 200 { body? } else { Bytes::new() })
     }
 
     fn take_connection(&self) -> Option<HttpConnection> {
         let idle = &mut self.state().idle;
-        let old = idle.partition_point(|(_, since)| since.elapsed() > MAX_IDLE);
-        idle.drain(..old);
-        idle.pop().map(|(connection, _)| connection)
+        idle.drain(..idle.partition_point(HttpConnection::is_stale));
+        idle.pop()
     }
 
     /// Says whether the call has ended. It has not if its verdict is stale, and the service has to be asked again.

@@ -26,6 +26,11 @@ const OWN_HEADERS: [&str; 5] = ["content-length", "transfer-encoding", "connecti
 pub(crate) struct HttpUrl(Url);
 
 impl HttpUrl {
+    #[cfg(test)]
+    pub(crate) fn unchecked(text: &str) -> Self {
+        Self(text.parse().unwrap())
+    }
+
     pub(crate) fn expose(&self) -> &Url {
         &self.0
     }
