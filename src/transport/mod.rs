@@ -20,7 +20,7 @@ pub(crate) use layers::{ClientOptions, Layers, Relayed, ServerOptions};
 pub(crate) use proxy::ProxyRules;
 pub(crate) use tls::{
     ClientTls, ClientTlsBase, ClientTlsOptions, OptionNames, Passphrase, ServerTls, TlsFileError, TlsFiles, TlsRules,
-    TlsVersion, remedy_for_unreadable,
+    TlsVersion, certificate_key_info, remedy_for_unreadable,
 };
 
 /// Which end of the connection we are.

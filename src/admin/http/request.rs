@@ -58,9 +58,10 @@ pub(in crate::admin) struct Query(Vec<(String, String)>);
 impl Query {
     /// A misspelt parameter is refused: passing over `realm` would act on another tenant's client.
     pub(in crate::admin) fn of(uri: &Uri, known: &[&str]) -> Answer<Self> {
-        let query = Self(axum::extract::Query::try_from_uri(uri).map_err(Refusal::bad_request)?.0);
-        // axum puts U+FFFD in place of what is not UTF-8, which could name another client.
-        let is_lossy = percent_decode_str(uri.query().unwrap_or_default()).decode_utf8().is_err();
+        let escaped = uri.query().unwrap_or_default();
+        let query = Self(url::form_urlencoded::parse(escaped.as_bytes()).into_owned().collect());
+        // That puts U+FFFD in place of what is not UTF-8, which could name another client.
+        let is_lossy = percent_decode_str(escaped).decode_utf8().is_err();
         let check_text =
             |text: &str| if is_lossy && text.contains(char::REPLACEMENT_CHARACTER) { Err(not_utf8()) } else { Ok(()) };
         for (position, (name, value)) in query.0.iter().enumerate() {

@@ -1,14 +1,17 @@
 //! A JSON Web Key Set (RFC 7517).
 
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::signature::RsaPublicKeyComponents;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::key::{Key, KeyKind, public_algorithm};
+use super::key::{Key, KeyKind, public_algorithm, unwrap_key_info};
 
 /// A token with no `kid` is tried against each key in turn.
 pub(super) const MAX_KEYS: usize = 64;
+const DAMAGED: &str = "a key is damaged or incomplete";
 
 #[derive(Deserialize)]
 struct Jwk {
@@ -48,7 +51,6 @@ pub(in crate::auth) fn parse_jwks(json: &[u8]) -> Result<Vec<Key>, String> {
 
 impl Jwk {
     fn into_key(self) -> Result<Key, &'static str> {
-        const DAMAGED: &str = "a key is damaged or incomplete";
         if self.purpose.as_ref().is_some_and(|purpose| purpose != "sig")
             || self.key_ops.as_ref().is_some_and(|uses| !uses.iter().any(|it| it == "verify"))
         {
@@ -101,11 +103,6 @@ fn pkcs1(modulus: &[u8], exponent: &[u8]) -> Result<Vec<u8>, &'static str> {
     if !(2048..=8192).contains(&bits) || !(1..=8).contains(&exponent.len()) {
         return Err("an RSA key does not have from 2,048 to 8,192 bits, or its exponent is out of range");
     }
-    // The sizes allowed above are all below 128 or above 255.
-    let element = |tag: u8, content: &[u8]| match (content.len() as u16).to_be_bytes() {
-        [0, size] => [&[tag, size][..], content].concat(),
-        [high, low] => [&[tag, 0x82, high, low][..], content].concat(),
-    };
-    let integer = |number: &[u8]| element(0x02, &[&[0][..usize::from(number[0] >> 7)], number].concat());
-    Ok(element(0x30, &[integer(modulus), integer(exponent)].concat()))
+    let info = RsaPublicKeyComponents { n: modulus, e: exponent }.as_der().map_err(|_| DAMAGED)?;
+    unwrap_key_info(info.as_ref()).map(|(_, der)| der).ok_or(DAMAGED)
 }

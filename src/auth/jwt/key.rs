@@ -2,6 +2,9 @@
 
 use aws_lc_rs::hmac;
 use aws_lc_rs::signature::{self, ParsedPublicKey, UnparsedPublicKey, VerificationAlgorithm};
+use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc5912::{ID_EC_PUBLIC_KEY, RSA_ENCRYPTION};
+use x509_cert::spki::SubjectPublicKeyInfoRef;
 
 use crate::auth::fingerprint::Fingerprint;
 
@@ -33,6 +36,18 @@ pub(super) fn public_algorithm(name: &str) -> Option<(KeyKind, &'static dyn Veri
         "EdDSA" | "Ed25519" => (KeyKind::Ed25519, &signature::ED25519),
         _ => return None,
     })
+}
+
+/// The RSA or P-256 key in a SubjectPublicKeyInfo (RFC 5280, section 4.1), in the form that [`Key::public`] takes.
+pub(super) fn unwrap_key_info(der: &[u8]) -> Option<(KeyKind, Vec<u8>)> {
+    let info = SubjectPublicKeyInfoRef::from_der(der).ok()?;
+    let kind = match info.algorithm.oid {
+        RSA_ENCRYPTION => KeyKind::Rsa,
+        // A point on another curve is refused when it is parsed.
+        ID_EC_PUBLIC_KEY => KeyKind::P256,
+        _ => return None,
+    };
+    Some((kind, info.subject_public_key.as_bytes()?.to_vec()))
 }
 
 pub(in crate::auth) struct Key {

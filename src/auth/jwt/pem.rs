@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use jsonwebtoken::DecodingKey;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 
-use super::key::{Key, MIN_RSA_KEY_BYTES};
+use super::key::{Key, KeyKind, MIN_RSA_KEY_BYTES, unwrap_key_info};
 use crate::config::{ConfigError, read_text};
+use crate::transport::certificate_key_info;
 
 /// A token is tried against each key in turn.
 const MAX_KEYS: usize = 16;
@@ -32,22 +34,28 @@ pub(super) fn read_public_keys(path: &Path) -> Result<Vec<Key>, ConfigError> {
 /// Reads the PEM block that `text` begins with.
 fn parse_public_key(text: &str) -> Result<Key, ConfigError> {
     let fail = |cause: &str, remedy: &str| Err(ConfigError::new(cause, remedy));
-    let lines = || text.lines().map(str::trim_ascii).filter(|line| !line.is_empty());
-    let end = lines().position(|line| line.starts_with("-----END ")).unwrap_or(0);
-    let text = lines().take(end + 1).collect::<Vec<_>>().join("\n");
-    if text.contains("PRIVATE KEY-----") {
+    let mut parts = text.split("-----").skip(1);
+    let header = parts.next().unwrap_or_default();
+    if header.ends_with("PRIVATE KEY") {
         return fail(
             "auth.jwt.public_key_file holds a private key",
             "extract the public one: openssl pkey -pubout -in FILE",
         );
     }
-    let bytes = |key: Option<DecodingKey>| Some(key?.try_get_as_bytes().ok()?.to_vec());
-    let key = match bytes(DecodingKey::from_rsa_pem(text.as_bytes()).ok()) {
-        Some(der) if der.len() < MIN_RSA_KEY_BYTES => {
+    let body: String = parts.next().unwrap_or_default().split_whitespace().collect();
+    let found = BASE64_STANDARD.decode(body).ok().and_then(|der| match header {
+        "BEGIN RSA PUBLIC KEY" => Some((KeyKind::Rsa, der)),
+        "BEGIN PUBLIC KEY" => unwrap_key_info(&der),
+        "BEGIN CERTIFICATE" => unwrap_key_info(&certificate_key_info(&der)?),
+        _ => None,
+    });
+    let key = match found {
+        Some((KeyKind::Rsa, der)) if der.len() < MIN_RSA_KEY_BYTES => {
             return fail("the RSA key has fewer than 2,048 bits", "sign tokens with a larger key");
         }
-        Some(der) => Key::public("RS256", true, der),
-        None => bytes(DecodingKey::from_ec_pem(text.as_bytes()).ok()).and_then(|it| Key::public("ES256", true, it)),
+        Some((KeyKind::Rsa, der)) => Key::public("RS256", true, der),
+        Some((_, point)) => Key::public("ES256", true, point),
+        None => None,
     };
     match key {
         Some(key) => Ok(key),

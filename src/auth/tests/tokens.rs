@@ -70,11 +70,15 @@ fn a_public_key_fixes_the_algorithm() {
     let rsa = aws_lc_rs::rsa::KeyPair::generate(aws_lc_rs::rsa::KeySize::Rsa2048).unwrap();
     let rsa_private = EncodingKey::from_rsa_pem(pem("PRIVATE KEY", rsa.as_der().unwrap().as_ref()).as_bytes()).unwrap();
     let ec = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+    let ec_private = EncodingKey::from_ec_pem(ec.serialize_pem().as_bytes()).unwrap();
     for (algorithm, private, public) in [
-        (Algorithm::RS256, rsa_private, pem("PUBLIC KEY", rsa.public_key().as_der().unwrap().as_ref())),
-        (Algorithm::ES256, EncodingKey::from_ec_pem(ec.serialize_pem().as_bytes()).unwrap(), ec.public_key_pem()),
+        (Algorithm::RS256, &rsa_private, pem("PUBLIC KEY", rsa.public_key().as_der().unwrap().as_ref())),
+        (Algorithm::RS256, &rsa_private, pem("RSA PUBLIC KEY", rsa.public_key().as_ref())),
+        (Algorithm::ES256, &ec_private, ec.public_key_pem()),
+        (Algorithm::ES256, &ec_private, ec.public_key_pem().replace('\n', " ")),
+        (Algorithm::ES256, &ec_private, rcgen::CertificateParams::default().self_signed(&ec).unwrap().pem()),
     ] {
-        let signed = jsonwebtoken::encode(&Header::new(algorithm), &json!({"sub": "sam", "exp": IN_AN_HOUR}), &private);
+        let signed = jsonwebtoken::encode(&Header::new(algorithm), &json!({"sub": "sam", "exp": IN_AN_HOUR}), private);
         for path in [file(&public), file(as_saved_on_windows(&public))] {
             let broker = Broker::new(|config| config.auth.jwt = public_key_in(&path));
             assert_eq!(broker.login("", signed.as_ref().unwrap()).unwrap().user(), Some("sam"));

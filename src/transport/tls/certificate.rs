@@ -50,6 +50,11 @@ pub(crate) struct Certificate<'a> {
     extensions: &'a [u8],
 }
 
+/// A certificate's SubjectPublicKeyInfo, as DER.
+pub(crate) fn certificate_key_info(der: &[u8]) -> Option<Vec<u8>> {
+    Certificate::parse(der).ok()?.key_info.to_der().ok()
+}
+
 impl<'a> Certificate<'a> {
     pub(super) fn parse(der: &'a [u8]) -> Result<Self, Malformed> {
         let signed = Signed::parse(der)?;

@@ -9,9 +9,8 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject, SectionKind};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use x509_cert::der::Encode;
 
-use super::certificate::Certificate;
+use super::certificate::{Certificate, certificate_key_info};
 #[cfg(feature = "encrypted-keys")]
 use super::encrypted::{DecryptError, decrypt};
 use super::names::OptionNames;
@@ -261,8 +260,7 @@ pub(super) fn load_protected_identity(
         provider.key_provider.load_private_key(der).map_err(|_| keys.error_on_line(line, Problem::UnsupportedKey))?;
 
     let public_key = key.public_key().map(|key_info| key_info.to_vec());
-    let has_key =
-        |der: &[u8]| Certificate::parse(der).is_ok_and(|certificate| certificate.key_info.to_der().ok() == public_key);
+    let has_key = |der: &[u8]| certificate_key_info(der).is_some_and(|key_info| Some(key_info) == public_key);
     if has_key(&chain[0]) {
         return Ok(CertifiedKey::new(chain, key));
     }

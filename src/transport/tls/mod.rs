@@ -15,6 +15,7 @@ mod stream;
 mod subject;
 mod verify;
 
+pub(crate) use certificate::certificate_key_info;
 pub(crate) use client::{ClientTls, ClientTlsBase, ClientTlsOptions, TlsVersion};
 pub(crate) use files::{Passphrase, TlsFileError, remedy_for_unreadable};
 pub(crate) use names::OptionNames;
