@@ -10,7 +10,6 @@ use crate::shared::values::duration;
 
 const SECOND: u64 = 1000;
 const MINUTE: u64 = 60 * SECOND;
-const DAY: u64 = 24 * 60 * MINUTE;
 
 /// Milliseconds since the Unix epoch. `14:02` stands for that whole minute, and a date for its day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,13 +66,17 @@ fn read(text: &str, now: &ZonedDateTime) -> Option<Moment> {
         _ => lower.split_once([' ', ',']).unwrap_or((lower, "")),
     };
     let (date, clock) = day(first, local.date()).map_or((None, lower), |date| (Some(date), rest.trim()));
-    let (time, length) = match clock.strip_prefix("at ").unwrap_or(clock) {
-        "" if date.is_some() => (Time::midnight(), DAY),
-        clock => time_of_day(&clock.replace(' ', ""))?,
-    };
+    let clock = clock.strip_prefix("at ").unwrap_or(clock);
+    let in_zone = |date: Date, time| Some(date.to_datetime(time).to_zoned_datetime(zone.clone()).ok()?.timestamp());
+    if let (Some(date), "") = (date, clock) {
+        // A day on which the clocks change does not have 24 hours.
+        let (start, end) = (in_zone(date, Time::midnight())?, in_zone(date.tomorrow().ok()?, Time::midnight())?);
+        return at(start, start.duration_until(end).as_millis() as u64);
+    }
+    let (time, length) = time_of_day(&clock.replace(' ', ""))?;
     // A time of day alone is the last one that has come.
     let date = date.or_else(|| if time > local.time() { local.date().yesterday().ok() } else { Some(local.date()) })?;
-    at(date.to_datetime(time).to_zoned_datetime(zone).ok()?.timestamp(), length)
+    at(in_zone(date, time)?, length)
 }
 
 fn day(word: &str, today: Date) -> Option<Date> {
@@ -104,6 +107,18 @@ pub(crate) fn local(millis: u64, format: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const HOUR: u64 = 60 * MINUTE;
+    const DAY: u64 = 24 * HOUR;
+
+    #[test]
+    fn a_date_lasts_until_the_next_midnight_when_the_clocks_change() {
+        let now = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap());
+
+        let lengths = ["2026-03-29", "2026-06-01", "2026-10-25"].map(|date| read(date, &now).unwrap().length);
+
+        assert_eq!(lengths, [DAY - HOUR, DAY, DAY + HOUR]);
+    }
 
     #[test]
     fn a_time_is_read_as_people_type_it() {
