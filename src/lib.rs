@@ -71,17 +71,19 @@ mod shard;
 mod store;
 
 #[cfg(feature = "broker")]
+mod runtime;
+
+#[cfg(feature = "broker")]
+mod cluster;
+
+#[cfg(feature = "broker")]
 mod gateway;
+
 #[cfg(feature = "broker")]
 mod history;
 
 #[cfg(feature = "broker")]
 mod bridge;
-
-#[cfg(feature = "broker")]
-mod cluster;
-#[cfg(feature = "broker")]
-mod runtime;
 
 #[cfg(feature = "broker")]
 mod server;
@@ -93,10 +95,10 @@ mod admin;
 mod serve;
 
 #[cfg(feature = "broker")]
-mod import;
+pub mod embedded;
 
 #[cfg(feature = "broker")]
-pub mod embedded;
+mod import;
 
 #[cfg(feature = "client")]
 pub mod client;
@@ -106,6 +108,9 @@ pub mod bench;
 
 #[cfg(test)]
 mod simulation;
+
+#[cfg(test)]
+mod layout;
 
 #[cfg(feature = "broker")]
 pub use admin::{ApiClient, ApiError, Dashboard};

@@ -6,8 +6,8 @@
 //!
 //! | Module | Job |
 //! | --- | --- |
-//! | `engine` | What the engine has to offer |
 //! | `records` | What nodes write there about themselves and the cluster |
+//! | `engine` | What the engine has to offer |
 //! | `placement` | Which member has each partition |
 //! | `lease` | For how long this node may act |
 //! | `link` | Byte streams between nodes, over messages that may be lost |

@@ -15,11 +15,11 @@ mod writer;
 
 mod erase;
 
+mod question;
+
 mod replay;
 
 mod joint;
-
-mod question;
 
 mod messages;
 

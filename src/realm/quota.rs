@@ -3,18 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::Realm;
-use crate::limit::Count;
-
-/// How much of one quota is in use, on all threads together. Only a permit can change it.
-#[derive(Debug, Default)]
-pub(crate) struct Usage(Count);
-
-impl Usage {
-    pub(crate) fn get(&self) -> u64 {
-        self.0.get()
-    }
-}
+use super::tenant::{Realm, Usage};
 
 /// One session or one retained topic, counted against `max_registrations_per_realm`.
 pub(crate) struct Registration(Arc<Realm>);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::quota::Usage;
+use crate::limit::Count;
 
 /// Random and never reused, so that a realm made again under the same name is a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,6 +15,16 @@ impl RealmId {
 
     pub(crate) fn random() -> Self {
         Self(rand::random_range(1..=u64::MAX))
+    }
+}
+
+/// How much of one quota is in use, on all threads together. Only the permits of `quota` change it.
+#[derive(Debug, Default)]
+pub(crate) struct Usage(pub(super) Count);
+
+impl Usage {
+    pub(crate) fn get(&self) -> u64 {
+        self.0.get()
     }
 }
 

@@ -10,8 +10,8 @@
 //! | --- | --- |
 //! | `disk` | The two files, real or simulated |
 //! | `format` | Tables, and rows as bytes |
-//! | `log` | One checksummed record and one sync for each commit |
 //! | `checkpoint` | redb, and the rows that have changed since it was written |
+//! | `log` | One checksummed record and one sync for each commit |
 //! | `queue` | Durable queues, and the bodies that they share |
 //! | `engine` | Logs each change to those, commits, and recovers. The rest of the store goes through it |
 //! | `session` | Durable sessions and their feeds, and the groups' backlogs |

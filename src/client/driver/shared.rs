@@ -2,13 +2,13 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::inbox::Inbox;
-use super::tasks::{TaskId, Tasks, Until};
+use super::tasks::{TaskId, Tasks, Until, WaitingFor};
 use crate::client::session::{Job, Outcome, Outgoing};
 use crate::client::{Error, ErrorKind, Message, Options};
 use crate::{ReasonCode, Version};
@@ -104,18 +104,24 @@ impl State {
             || self.inbox.has_waiting_reader()
     }
 
+    fn ends_wait(&self, until: &Until) -> bool {
+        self.ended.is_some()
+            || match until {
+                Until::Accepted => self.accepted.is_some(),
+                Until::Room(position) => self.has_room_at(*position),
+                Until::Published(outcome) => outcome.get().is_some(),
+                Until::Answered(outcome) => outcome.get().is_some(),
+                Until::Message(stream) => self.inbox.has_entry(*stream),
+                Until::Reply(stream, request) => self.inbox.has_entry(*stream) || matches!(request.get(), Some(Err(_))),
+                Until::Ended => false,
+            }
+    }
+
     fn wants_driver(&self) -> bool {
         let has_work = !self.jobs.is_empty() || self.inbox.has_acknowledgements();
         (has_work && (!self.gathering || self.sleepers > 0 || !self.tasks.is_empty()))
             || (self.paused && (self.must_read() || !self.inbox.is_full(true)))
     }
-}
-
-/// What a thread waits for.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::client) enum WaitingFor {
-    Answer,
-    Message,
 }
 
 impl Shared {
@@ -169,13 +175,15 @@ impl Shared {
     /// Unlocks, and lets the waiting threads and tasks look again.
     pub fn notify_waiters(&self, mut state: MutexGuard<'_, State>) {
         let mut tasks = std::mem::take(&mut state.tasks);
-        let (ready, wanted) = (tasks.take_ready(&state), state.sleepers > 0);
+        let (ready, wanted) = (tasks.take_ready(|until| state.ends_wait(until)), state.sleepers > 0);
         state.tasks = tasks;
         drop(state);
         if wanted {
             self.changed.notify_all();
         }
-        ready.into_iter().for_each(Waker::wake);
+        for waker in ready {
+            waker.wake();
+        }
     }
 
     /// Has the driver disconnect, once all jobs are done.

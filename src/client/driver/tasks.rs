@@ -3,9 +3,15 @@
 use std::collections::BTreeMap;
 use std::task::Waker;
 
-use super::shared::{State, WaitingFor};
 use crate::ReasonCode;
 use crate::client::session::{Answers, Outcome};
+
+/// What a thread or a task waits for.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::client) enum WaitingFor {
+    Answer,
+    Message,
+}
 
 /// What ends a wait, apart from the end of the client.
 #[derive(Clone)]
@@ -25,18 +31,6 @@ pub(in crate::client) enum Until {
 impl Until {
     pub(super) fn waiting_for(&self) -> WaitingFor {
         if matches!(self, Self::Message(_) | Self::Reply(..)) { WaitingFor::Message } else { WaitingFor::Answer }
-    }
-
-    fn is_met(&self, state: &State) -> bool {
-        match self {
-            Self::Accepted => state.accepted.is_some(),
-            Self::Room(position) => state.has_room_at(*position),
-            Self::Published(outcome) => outcome.get().is_some(),
-            Self::Answered(outcome) => outcome.get().is_some(),
-            Self::Message(stream) => state.inbox.has_entry(*stream),
-            Self::Reply(stream, request) => state.inbox.has_entry(*stream) || matches!(request.get(), Some(Err(_))),
-            Self::Ended => false,
-        }
     }
 }
 
@@ -77,8 +71,8 @@ impl Tasks {
     }
 
     /// Those whose wait is over, oldest first.
-    pub fn take_ready(&mut self, state: &State) -> Vec<Waker> {
-        let ready = self.waiting.extract_if(.., |_, (until, _)| state.ended.is_some() || until.is_met(state));
+    pub fn take_ready(&mut self, is_over: impl Fn(&Until) -> bool) -> Vec<Waker> {
+        let ready = self.waiting.extract_if(.., |_, (until, _)| is_over(until));
         let leave = |(_, (until, waker)): (TaskId, (Until, Waker))| {
             self.awaiting_broker -= usize::from(until.waiting_for() == WaitingFor::Answer);
             waker

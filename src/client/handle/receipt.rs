@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use crate::ReasonCode;
 use crate::client::Error;
-use crate::client::driver::shared::{Shared, WaitingFor};
-use crate::client::driver::tasks::{TaskId, Until};
+use crate::client::driver::shared::Shared;
+use crate::client::driver::tasks::{TaskId, Until, WaitingFor};
 use crate::client::session::Outcome;
 
 /// Tells how a published message fared: a thread calls [`Self::wait`], and a task awaits it. Dropping it does not stop

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use crate::client::driver::inbox::Selector;
-use crate::client::driver::shared::{Shared, WaitingFor};
+use crate::client::driver::shared::Shared;
+use crate::client::driver::tasks::WaitingFor;
 use crate::client::{Client, Error, ErrorKind, Message};
 use crate::{TopicFilter, TopicName};
 

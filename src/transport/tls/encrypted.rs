@@ -10,7 +10,6 @@ use x509_cert::der::asn1::AnyRef;
 use x509_cert::der::{Decode, Encode};
 
 use super::certificate::members;
-use super::files::Passphrase;
 
 pub(super) enum DecryptError {
     WrongPassphrase,
@@ -19,10 +18,7 @@ pub(super) enum DecryptError {
 }
 
 /// `block` is a PEM block from its label on.
-pub(super) fn decrypt(
-    block: &str,
-    Passphrase(passphrase): &Passphrase,
-) -> Result<PrivateKeyDer<'static>, DecryptError> {
+pub(super) fn decrypt(block: &str, passphrase: &[u8]) -> Result<PrivateKeyDer<'static>, DecryptError> {
     let lines = || block.lines().skip(1).map(str::trim).take_while(|line| !line.starts_with("-----"));
     let body: String = lines().filter(|line| !line.contains(':')).collect();
     let body = BASE64_STANDARD.decode(body).map_err(|_| DecryptError::Unsupported)?;

@@ -188,7 +188,7 @@ impl<'a> PemFile<'a> {
         let (line, key) = match (self.sections_of(&KEYS, "a private key"), &self.encrypted_key, passphrase) {
             #[cfg(feature = "encrypted-keys")]
             (Err(_), Some((line, block)), Some(passphrase)) => {
-                let key = decrypt(block, passphrase).map_err(|error| match error {
+                let key = decrypt(block, &passphrase.0).map_err(|error| match error {
                     DecryptError::WrongPassphrase => Problem::WrongPassphrase,
                     DecryptError::Unsupported => Problem::UnsupportedCipher,
                 });
