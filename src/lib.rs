@@ -113,16 +113,21 @@ mod simulation;
 mod layout;
 
 #[cfg(feature = "broker")]
-pub use admin::{ApiClient, ApiError, Dashboard};
+pub use admin::{ApiClient, ApiError};
 #[cfg(feature = "broker")]
 pub use auth::{HashScheme, PasswdError, PasswdOutcome, PasswdTask, passwd};
 #[cfg(feature = "broker")]
 pub use config::default_settings;
-#[cfg(feature = "broker")]
-pub use import::{ImportError, import};
 pub use packet::{AuthMethod, QoS, ReasonCode, RetainHandling, Version};
 #[cfg(feature = "broker")]
 pub use serve::{ServeError, ServeOptions, serve, translate_mosquitto_conf};
-#[cfg(feature = "broker")]
-pub use store::Imported;
 pub use topic::{TopicError, TopicFilter, TopicName};
+
+// Public only because the binary is a crate of its own. They are no part of the API, and may change in any release.
+#[cfg(feature = "broker")]
+#[doc(hidden)]
+pub use {
+    admin::Dashboard,
+    import::{ImportError, import},
+    store::Imported,
+};
