@@ -1,9 +1,11 @@
-//! What goes back: JSON, text, a file, or a refusal.
+//! What goes back: JSON, a stream of it, text, a file, or a refusal.
 
+use std::convert::Infallible;
 use std::fmt::Display;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use futures_util::{Stream, StreamExt, stream};
 use hyper::StatusCode;
 use hyper::header::{self, HeaderName, HeaderValue};
 use serde::Serialize;
@@ -26,6 +28,15 @@ pub(in crate::admin) fn content(content_type: &'static str, body: impl Into<Body
     (headers, body.into()).into_response()
 }
 
+pub(in crate::admin) fn json_line(value: &impl Serialize) -> String {
+    safe_json(value) + "\n"
+}
+
+/// A reply that goes on for as long as the caller reads. Each text is whole lines, and is sent as it comes.
+pub(in crate::admin) fn json_lines(first: String, rest: impl Stream<Item = String> + Send + 'static) -> Answer {
+    Ok(content("application/x-ndjson", Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>))))
+}
+
 /// The fields of `body`, after `"ok": true`.
 pub(in crate::admin) fn ok(body: impl Serialize) -> Answer {
     Ok(json(StatusCode::OK, body))
@@ -38,7 +49,7 @@ fn json(status: StatusCode, body: impl Serialize) -> Response {
         #[serde(flatten)]
         body: T,
     }
-    let mut reply = content("application/json", safe_json(&Envelope { ok: status.is_success(), body }) + "\n");
+    let mut reply = content("application/json", json_line(&Envelope { ok: status.is_success(), body }));
     *reply.status_mut() = status;
     reply
 }

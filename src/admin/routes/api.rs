@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use hyper::StatusCode;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::creations::CreationLimiter;
+use crate::admin::http::reply::{Answer, Refusal};
 use crate::admin::peers::Peers;
 use crate::server::Hub;
 
 /// How many questions to the history are read at a time, each on a thread of its own.
 const MAX_QUESTIONS: usize = 2;
-pub(super) const MAX_TRACES: usize = 8;
-pub(super) const MAX_LIVE_VIEWS: usize = 16;
+const MAX_TRACES: usize = 8;
+const MAX_LIVE_VIEWS: usize = 16;
 
 pub(super) struct Api {
     pub hub: Arc<Hub>,
@@ -19,17 +21,29 @@ pub(super) struct Api {
     pub creations: CreationLimiter,
     /// Held while a backup is written or sent.
     pub backup_lock: Arc<tokio::sync::Mutex<()>>,
-    pub history_turns: Arc<Semaphore>,
-    pub trace_turns: Arc<Semaphore>,
-    pub live_turns: Arc<Semaphore>,
+    pub history_permits: Arc<Semaphore>,
+    trace_permits: Arc<Semaphore>,
+    live_permits: Arc<Semaphore>,
 }
 
 impl Api {
     pub(super) fn new(hub: Arc<Hub>) -> Self {
         let peers = Peers::new(hub.clone());
-        let [history_turns, trace_turns, live_turns] =
-            [MAX_QUESTIONS, MAX_TRACES, MAX_LIVE_VIEWS].map(|turns| Arc::new(Semaphore::new(turns)));
+        let [history_permits, trace_permits, live_permits] =
+            [MAX_QUESTIONS, MAX_TRACES, MAX_LIVE_VIEWS].map(|most| Arc::new(Semaphore::new(most)));
         let (creations, backup_lock) = (CreationLimiter::default(), Arc::default());
-        Self { hub, peers, creations, backup_lock, history_turns, trace_turns, live_turns }
+        Self { hub, peers, creations, backup_lock, history_permits, trace_permits, live_permits }
     }
+
+    pub(super) fn begin_trace(&self) -> Answer<OwnedSemaphorePermit> {
+        take_permit(&self.trace_permits, format!("{MAX_TRACES} traces are running; end one"))
+    }
+
+    pub(super) fn begin_live_view(&self) -> Answer<OwnedSemaphorePermit> {
+        take_permit(&self.live_permits, format!("{MAX_LIVE_VIEWS} live views are open; close one"))
+    }
+}
+
+fn take_permit(permits: &Arc<Semaphore>, refusal: String) -> Answer<OwnedSemaphorePermit> {
+    permits.clone().try_acquire_owned().map_err(|_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, refusal))
 }

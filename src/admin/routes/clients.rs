@@ -100,9 +100,9 @@ impl Api {
             Some(realm) => self.find_client(realm, client_id).await?,
             None => None,
         };
-        let mut traces = self.traces(client_id).await?;
-        traces.retain(|trace| trace.identity.as_ref().is_none_or(|identity| Some(identity.realm().id) == realm));
-        let last = |refused| traces.iter().rfind(|trace| trace.refused == refused).cloned();
+        let mut disconnects = self.disconnects(client_id).await?;
+        disconnects.retain(|record| record.identity.as_ref().is_none_or(|identity| Some(identity.realm().id) == realm));
+        let last = |refused| disconnects.iter().rfind(|record| record.refused == refused).cloned();
 
         if let Some((mut client, mut subscriptions)) = found {
             self.fill_queues([&mut client.queue].into_iter()).await?;
@@ -111,8 +111,8 @@ impl Api {
             return ok(Detail { client, subscriptions, last_refusal: last(true) });
         }
         // A refused login has no realm. If the id has a session in another one, pointing there is more help.
-        let identity = traces.iter().rev().find_map(|trace| trace.identity.as_ref());
-        if identity.is_none() && (traces.is_empty() || !self.sessions_named(client_id).await?.is_empty()) {
+        let identity = disconnects.iter().rev().find_map(|record| record.identity.as_ref());
+        if identity.is_none() && (disconnects.is_empty() || !self.sessions_named(client_id).await?.is_empty()) {
             return Err(self.no_session(client_id, name).await);
         }
         ok(json!({
@@ -179,7 +179,7 @@ impl Api {
     /// Where this client id has a session, or had one lately.
     async fn realms_of(&self, client_id: &str) -> Answer<BTreeSet<Box<str>>> {
         let present = self.sessions_named(client_id).await?.into_iter().map(|client| client.identity);
-        let past = self.traces(client_id).await?.into_iter().filter_map(|trace| trace.identity);
+        let past = self.disconnects(client_id).await?.into_iter().filter_map(|record| record.identity);
         Ok(present.chain(past).map(|identity| identity.realm().name.clone()).collect())
     }
 
@@ -190,10 +190,10 @@ impl Api {
     }
 
     /// Oldest first.
-    pub(super) async fn traces(&self, client_id: &str) -> Answer<Vec<DisconnectRecord>> {
+    pub(super) async fn disconnects(&self, client_id: &str) -> Answer<Vec<DisconnectRecord>> {
         let question = |reply| ShardCommand::Disconnects { client_id: client_id.into(), reply };
-        let mut traces: Vec<_> = self.peers.ask_all(question).await?.into_iter().flatten().collect();
-        traces.sort_by_key(|trace| trace.at);
-        Ok(traces)
+        let mut disconnects: Vec<_> = self.peers.ask_all(question).await?.into_iter().flatten().collect();
+        disconnects.sort_by_key(|record| record.at);
+        Ok(disconnects)
     }
 }

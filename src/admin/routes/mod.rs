@@ -35,7 +35,7 @@ use super::members::Members;
 use crate::server::Hub;
 use access::{Admin, Manager, OwnOrigin, Reader};
 use api::Api;
-use cluster::{Reach, merge};
+use cluster::{Forward, merge};
 
 /// Serves the API, to the other nodes of a cluster too, until the result is dropped.
 pub(crate) fn serve(hub: Arc<Hub>, listeners: &Listeners, runtime: &Handle) -> io::Result<JoinSet<()>> {
@@ -65,46 +65,46 @@ fn router() -> Router<Arc<Api>> {
     let cancel_drain = async |Admin(api), NoQuery| api.cancel_drain().await;
 
     // All members get the same request, and their replies are merged.
-    let status = async |Reader(api, _), NoQuery, to: Reach| to.all(api.status(), merge::status).await;
-    let clients = async |Reader(api, _), uri: Uri, to: Reach| to.all(api.clients(&uri), merge::clients).await;
+    let status = async |Reader(api, _), NoQuery, to: Forward| to.all(api.status(), merge::status).await;
+    let clients = async |Reader(api, _), uri: Uri, to: Forward| to.all(api.clients(&uri), merge::clients).await;
     let client =
-        async |Name(id), Reader(api, _), uri: Uri, to: Reach| to.all(api.client(&id, &uri), merge::client).await;
-    let kick = async |Name(id), Admin(api), uri: Uri, to: Reach| to.all(api.kick(&id, &uri), merge::kick).await;
+        async |Name(id), Reader(api, _), uri: Uri, to: Forward| to.all(api.client(&id, &uri), merge::client).await;
+    let kick = async |Name(id), Admin(api), uri: Uri, to: Forward| to.all(api.kick(&id, &uri), merge::kick).await;
     let client_by_query =
-        async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| to.all(api.client("", &uri), merge::client).await;
+        async |OwnOrigin, Reader(api, _), uri: Uri, to: Forward| to.all(api.client("", &uri), merge::client).await;
     let kick_by_query =
-        async |OwnOrigin, Admin(api), uri: Uri, to: Reach| to.all(api.kick("", &uri), merge::kick).await;
-    let groups = async |Reader(api, _), uri: Uri, to: Reach| to.all(api.groups(&uri), merge::groups).await;
-    let bridges = async |Reader(api, _), NoQuery, to: Reach| to.all(api.bridges(), merge::bridges).await;
-    let realms = async |Reader(api, _), uri: Uri, to: Reach| to.all(async { api.realms(&uri) }, merge::realms).await;
-    let reload = async |Admin(api), uri: Uri, to: Reach| to.all(api.reload(&uri), merge::reload).await;
-    let trace = async |Reader(api, _), uri: Uri, to: Reach| to.all(api.trace(&uri), merge::trace).await;
-    let live = async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| to.all(api.live(&uri), merge::live).await;
+        async |OwnOrigin, Admin(api), uri: Uri, to: Forward| to.all(api.kick("", &uri), merge::kick).await;
+    let groups = async |Reader(api, _), uri: Uri, to: Forward| to.all(api.groups(&uri), merge::groups).await;
+    let bridges = async |Reader(api, _), NoQuery, to: Forward| to.all(api.bridges(), merge::bridges).await;
+    let realms = async |Reader(api, _), uri: Uri, to: Forward| to.all(async { api.realms(&uri) }, merge::realms).await;
+    let reload = async |Admin(api), uri: Uri, to: Forward| to.all(api.reload(&uri), merge::reload).await;
+    let trace = async |Reader(api, _), uri: Uri, to: Forward| to.all(api.trace(&uri), merge::trace).await;
+    let live = async |OwnOrigin, Reader(api, _), uri: Uri, to: Forward| to.all(api.live(&uri), merge::live).await;
 
     // These put questions of their own to all members, some of them in several rounds.
-    let why = async |Reader(api, _), uri: Uri, to: Reach| api.why(&uri, to.inquiry()).await;
-    let history = async |Reader(api, _), uri: Uri, to: Reach| api.history(&uri, to.inquiry()).await;
-    let history_topics = async |Reader(api, _), uri: Uri, to: Reach| api.history_topics(&uri, to.inquiry()).await;
-    let values = async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| api.history_values(&uri, to.inquiry()).await;
+    let why = async |Reader(api, _), uri: Uri, to: Forward| api.why(&uri, to.inquiry()).await;
+    let history = async |Reader(api, _), uri: Uri, to: Forward| api.history(&uri, to.inquiry()).await;
+    let history_topics = async |Reader(api, _), uri: Uri, to: Forward| api.history_topics(&uri, to.inquiry()).await;
+    let values = async |OwnOrigin, Reader(api, _), uri: Uri, to: Forward| api.history_values(&uri, to.inquiry()).await;
 
     // Any node with sessions has all retained messages. One without passes these to the keeper.
-    let topics = async |Reader(api, _), uri: Uri, to: Reach| to.any(api.topics(&uri, false)).await;
-    let clear_topics = async |Admin(api), uri: Uri, to: Reach| to.any(api.topics(&uri, true)).await;
-    let tree = async |OwnOrigin, Reader(api, _), uri: Uri, to: Reach| to.any(api.tree(&uri)).await;
-    let publish = async |OwnOrigin, Admin(api), NoQuery, to: Reach, body: Body| {
+    let topics = async |Reader(api, _), uri: Uri, to: Forward| to.any(api.topics(&uri, false)).await;
+    let clear_topics = async |Admin(api), uri: Uri, to: Forward| to.any(api.topics(&uri, true)).await;
+    let tree = async |OwnOrigin, Reader(api, _), uri: Uri, to: Forward| to.any(api.tree(&uri)).await;
+    let publish = async |OwnOrigin, Admin(api), NoQuery, to: Forward, body: Body| {
         let (to, body) = to.with_body(body).await?;
         to.any(api.publish(body)).await
     };
 
     // The keeper answers these: the one node that changes the directory of realms and makes backups.
-    let post_realm = async |Manager(api, sender), NoQuery, to: Reach, body: Body| {
+    let post_realm = async |Manager(api, sender), NoQuery, to: Forward, body: Body| {
         let (to, body) = to.sent_by(&sender).with_body(body).await?;
         to.keeper(api.post_realm(sender, body)).await
     };
-    let delete_realm = async |Name(name), Manager(api, sender), NoQuery, to: Reach| {
+    let delete_realm = async |Name(name), Manager(api, sender), NoQuery, to: Forward| {
         to.sent_by(&sender).keeper(api.delete_realm(sender, &name)).await
     };
-    let backup = async |Admin(api), NoQuery, to: Reach| to.keeper(api.backup()).await;
+    let backup = async |Admin(api), NoQuery, to: Forward| to.keeper(api.backup()).await;
 
     let unknown = async || {
         Refusal::not_found("no such route; there are /, /healthz, /readyz, /metrics, and those in /api/openapi.json")

@@ -1,4 +1,6 @@
-//! `/api/realms`.
+//! `/api/realms`, and the realm that another route is asked about.
+
+use std::sync::Arc;
 
 use axum::body::Body;
 use hyper::Uri;
@@ -9,11 +11,25 @@ use super::api::Api;
 use crate::admin::http::read_timeout;
 use crate::admin::http::reply::{Answer, Refusal, ok};
 use crate::admin::http::request::{Query, json_body};
-use crate::realm::{Authority, Posted, RealmError, RealmRequest};
+use crate::realm::{Authority, Posted, Realm, RealmError, RealmRequest};
 use crate::server::{Reply, StoreCommand};
 use crate::store::StoreError;
 
 impl Api {
+    pub(super) fn realm_in(&self, query: &Query) -> Answer<Arc<Realm>> {
+        self.realm_named(query.text("realm"))
+    }
+
+    /// The realm of a user in the settings counts even while it is empty.
+    pub(super) fn realm_named(&self, name: Option<&str>) -> Answer<Arc<Realm>> {
+        let (name, realms) = (name.unwrap_or(Realm::DEFAULT_NAME), &self.hub.realms);
+        let found =
+            realms.find(name).or_else(|| self.hub.settings().config.has_user_in(name).then(|| realms.named(name)));
+        found.ok_or_else(|| {
+            Refusal::not_found(format!("no realm {name:?} is in use; check the name, or connect one of its clients"))
+        })
+    }
+
     pub(super) fn realms(&self, uri: &Uri) -> Answer {
         let query = Query::of(uri, &["limit", "after"])?;
         let size = query.page_size()?;

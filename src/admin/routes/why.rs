@@ -20,7 +20,7 @@ use crate::server::ShardCommand;
 use crate::shard::{ClientFacts, DisconnectRecord, DryRun, Routing, Settings};
 use crate::topic::{TopicError, check_name};
 
-pub(super) const SIGHTINGS: &str = "/node/why/sightings";
+pub(super) const KNOWN_CLIENTS: &str = "/node/why/clients";
 pub(super) const TRIAL: &str = "/node/why/trial";
 
 /// How many groups are listed.
@@ -28,14 +28,14 @@ const MAX_GROUPS: usize = 100;
 
 /// With no `realm`, a client is looked for in the default one first. Failing that, it must be in only one.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Sought {
+pub(super) struct ClientQuery {
     client_id: String,
     realm: Option<String>,
 }
 
 /// What a node knows of a client id.
 #[derive(Serialize, Deserialize)]
-struct Sighting {
+struct KnownClient {
     /// `None` if it never logged in.
     realm: Option<String>,
     user: Option<String>,
@@ -43,14 +43,14 @@ struct Sighting {
     listener: Option<Box<str>>,
     mount_point: Option<String>,
     /// `None` while it has a session.
-    end: Option<End>,
+    end: Option<LastDisconnect>,
     /// It never leaves its node.
     #[serde(skip)]
     identity: Option<Arc<Identity>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct End {
+struct LastDisconnect {
     at: u64,
     reason: String,
     /// It could not connect.
@@ -58,8 +58,8 @@ struct End {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Sightings {
-    all: Vec<Sighting>,
+pub(super) struct KnownClients {
+    all: Vec<KnownClient>,
     /// The realm that was named is in use there.
     has_realm: bool,
 }
@@ -70,7 +70,7 @@ pub(super) struct Trial {
     realm: String,
     topic: String,
     qos: u8,
-    from: Option<Sought>,
+    from: Option<ClientQuery>,
     to: Option<String>,
 }
 
@@ -85,8 +85,13 @@ pub(super) struct Outcome {
     has_history: bool,
 }
 
-impl Sighting {
-    fn new(identity: Option<Arc<Identity>>, listener: Option<Box<str>>, end: Option<End>, settings: &Settings) -> Self {
+impl KnownClient {
+    fn new(
+        identity: Option<Arc<Identity>>,
+        listener: Option<Box<str>>,
+        end: Option<LastDisconnect>,
+        settings: &Settings,
+    ) -> Self {
         let entrance = settings.listeners.iter().find(|it| Some(&*it.name) == listener.as_deref());
         Self {
             realm: identity.as_ref().map(|it| it.realm().name.to_string()),
@@ -104,9 +109,9 @@ impl Sighting {
     }
 }
 
-impl Sought {
-    /// The sighting that is meant, of those of any number of nodes.
-    fn choose<Node>(&self, mut all: Vec<(Node, Sighting)>) -> Answer<Option<(Node, Sighting)>> {
+impl ClientQuery {
+    /// The client that is meant, of those of any number of nodes.
+    fn choose<Node>(&self, mut all: Vec<(Node, KnownClient)>) -> Answer<Option<(Node, KnownClient)>> {
         let mut sessions = Vec::from_iter(all.extract_if(.., |(_, it)| it.end.is_none()));
         let first_choice = self.realm.as_deref().unwrap_or(Realm::DEFAULT_NAME);
         if let Some(place) = sessions.iter().position(|(_, it)| it.realm.as_deref() == Some(first_choice)) {
@@ -138,7 +143,8 @@ impl Api {
             self.check_realm(name, &mut inquiry).await?;
         }
 
-        let sought = |id: &str, realm: Option<&str>| Sought { client_id: id.into(), realm: realm.map(String::from) };
+        let sought =
+            |id: &str, realm: Option<&str>| ClientQuery { client_id: id.into(), realm: realm.map(String::from) };
         let sought_publisher = from.map(|from| sought(from, named));
         let (publisher_node, publisher) = self.look_up(sought_publisher.as_ref(), &mut inquiry).await?.unzip();
         let realm = named.or(publisher.as_ref().and_then(|it| it.realm.as_deref()));
@@ -157,7 +163,7 @@ impl Api {
         let Outcome { refusal, retained, findings, groups, has_history, .. } = join(outcomes, publisher_node.flatten());
 
         let too_high = (qos > max_qos).then(|| "on MQTT 5, the QoS is above limits.max_qos".to_owned());
-        let kept_out = publisher.as_ref().and_then(Sighting::refusal);
+        let kept_out = publisher.as_ref().and_then(KnownClient::refusal);
         let refusal =
             kept_out.map(|reason| format!("the publisher could not connect: {reason}")).or(refusal).or(too_high);
         let summary = match (&refusal, to) {
@@ -185,8 +191,8 @@ impl Api {
     /// Refuses a realm that is in use on no node.
     async fn check_realm(&self, name: &str, inquiry: &mut Option<Inquiry>) -> Answer<()> {
         let Err(refusal) = self.realm_named(Some(name)) else { return Ok(()) };
-        let nobody = Sought { client_id: String::new(), realm: Some(name.into()) };
-        let replies = ask_everywhere(inquiry, (SIGHTINGS, &nobody), self.sightings(&nobody)).await?;
+        let nobody = ClientQuery { client_id: String::new(), realm: Some(name.into()) };
+        let replies = ask_everywhere(inquiry, (KNOWN_CLIENTS, &nobody), self.known_clients(&nobody)).await?;
         // It may be in use on a node that is silent, which the reply will name.
         let is_unsure = inquiry.as_ref().is_some_and(|inquiry| !inquiry.silent.is_empty());
         if is_unsure || replies.iter().any(|(_, it)| it.has_realm) { Ok(()) } else { Err(refusal) }
@@ -195,19 +201,22 @@ impl Api {
     /// With the node that knows it, in a cluster.
     async fn look_up(
         &self,
-        sought: Option<&Sought>,
+        sought: Option<&ClientQuery>,
         inquiry: &mut Option<Inquiry>,
-    ) -> Answer<Option<(Option<String>, Sighting)>> {
+    ) -> Answer<Option<(Option<String>, KnownClient)>> {
         let Some(sought) = sought else { return Ok(None) };
         let mut all = Vec::new();
-        for (node, sightings) in ask_everywhere(inquiry, (SIGHTINGS, sought), self.sightings(sought)).await? {
-            all.extend(sightings.all.into_iter().map(|sighting| (node.clone(), sighting)));
+        for (node, known) in ask_everywhere(inquiry, (KNOWN_CLIENTS, sought), self.known_clients(sought)).await? {
+            all.extend(known.all.into_iter().map(|client| (node.clone(), client)));
         }
         sought.choose(all)
     }
 
     /// This node's sessions that may be meant, or without one the end of the last connection.
-    pub(super) async fn sightings(&self, Sought { client_id, realm: name }: &Sought) -> Answer<Sightings> {
+    pub(super) async fn known_clients(
+        &self,
+        ClientQuery { client_id, realm: name }: &ClientQuery,
+    ) -> Answer<KnownClients> {
         let (settings, realm) = (self.hub.settings(), self.realm_named(name.as_deref()).ok());
         let mut sessions = Vec::new();
         if let Some(realm) = &realm {
@@ -216,24 +225,24 @@ impl Api {
         if sessions.is_empty() && name.is_none() {
             sessions = self.sessions_named(client_id).await?;
         }
-        let present = |it: ClientFacts| Sighting::new(Some(it.identity), it.listener, None, &settings);
+        let present = |it: ClientFacts| KnownClient::new(Some(it.identity), it.listener, None, &settings);
         let mut all = Vec::from_iter(sessions.into_iter().map(present));
         if all.is_empty() {
             let is_in_realm = |it: &Arc<Identity>| realm.as_ref().is_some_and(|realm| realm.id == it.realm().id);
-            let fits = |trace: &DisconnectRecord| name.is_none() || trace.identity.as_ref().is_none_or(is_in_realm);
-            all.extend(self.traces(client_id).await?.into_iter().rfind(fits).map(|it| {
-                let end = End { at: it.at, reason: it.reason.describe(), refused: it.refused };
-                Sighting::new(it.identity, it.listener, Some(end), &settings)
+            let fits = |record: &DisconnectRecord| name.is_none() || record.identity.as_ref().is_none_or(is_in_realm);
+            all.extend(self.disconnects(client_id).await?.into_iter().rfind(fits).map(|it| {
+                let end = LastDisconnect { at: it.at, reason: it.reason.describe(), refused: it.refused };
+                KnownClient::new(it.identity, it.listener, Some(end), &settings)
             }));
         }
-        Ok(Sightings { all, has_realm: realm.is_some() })
+        Ok(KnownClients { all, has_realm: realm.is_some() })
     }
 
     pub(super) async fn try_out(&self, trial: &Trial) -> Answer<Outcome> {
         let mut from = None;
         if let Some(sought) = &trial.from {
-            let sightings = self.sightings(sought).await?.all.into_iter().map(|it| ((), it)).collect();
-            let identity = sought.choose(sightings)?.and_then(|(_, it)| it.identity);
+            let known = self.known_clients(sought).await?.all.into_iter().map(|it| ((), it)).collect();
+            let identity = sought.choose(known)?.and_then(|(_, it)| it.identity);
             from = identity.filter(|it| *it.realm().name == trial.realm).map(|it| (sought.client_id.clone(), it));
         }
         let run = Arc::new(DryRun {
@@ -290,18 +299,18 @@ fn join(mut outcomes: Vec<(Option<String>, Outcome)>, publisher_node: Option<Str
     total
 }
 
-fn about_publisher(client_id: &str, known: Option<&Sighting>, refusal: Option<&str>, settings: &Settings) -> Value {
+fn about_publisher(client_id: &str, known: Option<&KnownClient>, refusal: Option<&str>, settings: &Settings) -> Value {
     let (user, listener) = (known.and_then(|it| it.user.as_deref()), known.and_then(|it| it.listener.as_deref()));
     let has_logged_in = known.is_some_and(|it| it.realm.is_some());
     let login = has_logged_in.then(|| user.map_or_else(|| " (anonymous)".into(), |user| format!(" (user {user:?})")));
     let mount_point = known.and_then(|it| it.mount_point.as_deref());
     let mounted = mount_point.map(|prefix| format!(", which puts {prefix:?} before its topics,")).unwrap_or_default();
     // The listeners of `[server]` and `[tls]` all have the same rules, so they explain nothing.
-    let telling = listener.filter(|_| !settings.config.listener.is_empty());
-    let entrance = telling.map(|name| format!(" on the listener {name:?}{mounted}")).unwrap_or_default();
+    let distinct = listener.filter(|_| !settings.config.listener.is_empty());
+    let entrance = distinct.map(|name| format!(" on the listener {name:?}{mounted}")).unwrap_or_default();
     let who = format!("{client_id:?}{}{entrance}", login.unwrap_or_default());
     let (allowed, explanation) = match (refusal, known.map(|it| &it.end)) {
-        (Some(_), Some(Some(End { refused: true, reason, .. }))) => {
+        (Some(_), Some(Some(LastDisconnect { refused: true, reason, .. }))) => {
             (Some(false), format!("{who} could not connect: {reason}"))
         }
         (Some(refusal), _) => (Some(false), format!("{who} would be refused: {refusal}")),
@@ -312,14 +321,16 @@ fn about_publisher(client_id: &str, known: Option<&Sighting>, refusal: Option<&s
     json!({ "client_id": client_id, "user": user, "listener": listener, "allowed": allowed, "explanation": explanation })
 }
 
-fn about_subscriber(client_id: &str, known: Option<&Sighting>, findings: &Findings) -> String {
+fn about_subscriber(client_id: &str, known: Option<&KnownClient>, findings: &Findings) -> String {
     match (known.map(|it| &it.end), findings.subscribers.first()) {
         (Some(None), _) if let Some(filters) = &findings.unmatched => {
             format!("{client_id:?} would not get it: {filters}.")
         }
         (_, Some(subscriber)) => format!("{client_id:?} {}.", subscriber.explanation),
-        (Some(Some(End { refused: true, reason, .. })), None) => format!("{client_id:?} could not connect: {reason}."),
-        (Some(Some(End { reason, .. })), None) => {
+        (Some(Some(LastDisconnect { refused: true, reason, .. })), None) => {
+            format!("{client_id:?} could not connect: {reason}.")
+        }
+        (Some(Some(LastDisconnect { reason, .. })), None) => {
             format!("{client_id:?} would not get it: its session has ended, and its subscriptions with it ({reason}).")
         }
         _ => format!("There is no client {client_id:?} in this realm."),

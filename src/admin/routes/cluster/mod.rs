@@ -1,7 +1,7 @@
 //! What a cluster adds to the routes. An operator's request is answered for all members, and a node's for one.
 
+mod forward;
 pub(super) mod merge;
-mod reach;
 mod replay;
 
 use std::sync::Arc;
@@ -17,14 +17,14 @@ use super::messages::history;
 use super::why;
 use crate::admin::http::reply::ok;
 use crate::admin::members::{PING, read_question};
-pub(super) use reach::Reach;
+pub(super) use forward::Forward;
 pub(super) use replay::join_replays;
 
 type Node = State<Arc<Api>>;
 
 /// Those that only nodes can reach. Their JSON may gain fields, with defaults, and must not change otherwise.
 pub(super) fn node_routes() -> Router<Arc<Api>> {
-    let sightings = async |api: Node, body: Body| ok(api.sightings(&read_question(body).await?).await?);
+    let clients = async |api: Node, body: Body| ok(api.known_clients(&read_question(body).await?).await?);
     let trial = async |api: Node, body: Body| ok(api.try_out(&read_question(body).await?).await?);
     let lookup = async |api: Node, body: Body| api.look_up_for_node(read_question(body).await?).await;
     let topics = async |api: Node, body: Body| api.recorded_topics(read_question(body).await?).await;
@@ -34,7 +34,7 @@ pub(super) fn node_routes() -> Router<Arc<Api>> {
 
     Router::new()
         .route(PING, get(async || ok(json!({}))))
-        .route(why::SIGHTINGS, post(sightings))
+        .route(why::KNOWN_CLIENTS, post(clients))
         .route(why::TRIAL, post(trial))
         .route(history::LOOKUP, post(lookup))
         .route(history::TOPICS, post(topics))

@@ -141,11 +141,11 @@ impl Api {
 
     async fn ask_history<T: Serialize>(&self, ask: impl FnOnce(&Recorder, u64) -> T + Send + 'static) -> Answer {
         let history = self.recorder()?;
-        let turn = Arc::clone(&self.history_turns).acquire_owned().await.map_err(Refusal::unavailable)?;
+        let permit = Arc::clone(&self.history_permits).acquire_owned().await.map_err(Refusal::unavailable)?;
         self.peers.ask_all(ShardCommand::FlushHistory).await?;
         self.peers.ask_store(StoreCommand::FlushHistory).await?;
         let now = self.hub.now().wall;
-        // The turn goes with the work, which runs on even if the request is cancelled.
-        spawn_blocking(move || (ok(ask(&history, now)), turn).0).await.map_err(Refusal::unavailable)?
+        // The permit goes with the work, which runs on even if the request is cancelled.
+        spawn_blocking(move || (ok(ask(&history, now)), permit).0).await.map_err(Refusal::unavailable)?
     }
 }

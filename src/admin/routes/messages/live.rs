@@ -1,22 +1,19 @@
 //! `GET /api/live`: the topics that are being published to, twice a second, for as long as the caller reads.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
-use futures_util::{StreamExt, stream};
-use hyper::{StatusCode, Uri};
+use futures_util::stream;
+use hyper::Uri;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::admin::http::reply::{Answer, Refusal, content};
+use crate::admin::http::reply::{Answer, json_line, json_lines};
 use crate::admin::http::request::Query;
-use crate::admin::routes::api::{Api, MAX_LIVE_VIEWS};
+use crate::admin::routes::api::Api;
 use crate::observe::{LiveInterest, LiveSample, LiveTopic};
 use crate::server::ShardCommand;
-use crate::server::logging::safe_json;
 
 pub(in crate::admin::routes) const WINDOW: Duration = Duration::from_millis(500);
 
@@ -60,7 +57,7 @@ struct View {
     api: Arc<Api>,
     interest: Arc<LiveInterest>,
     opened: Instant,
-    _turn: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Drop for View {
@@ -71,10 +68,10 @@ impl Drop for View {
 
 impl View {
     /// Closes each shard's window, and opens the next.
-    async fn turn(&mut self) -> Answer<String> {
+    async fn next_line(&mut self) -> Answer<String> {
         let samples = self.api.peers.ask_all(|reply| ShardCommand::TurnLiveView(self.interest.clone(), reply)).await?;
         let window = std::mem::replace(&mut self.opened, Instant::now()).elapsed();
-        Ok(safe_json(&Line::of(self.api.hub.now().wall, window, samples.into_iter())) + "\n")
+        Ok(json_line(&Line::of(self.api.hub.now().wall, window, samples.into_iter())))
     }
 }
 
@@ -83,16 +80,13 @@ impl Api {
         let query = Query::of(uri, &["filter", "realm", "payload_bytes"])?;
         let (realm, payload_bytes) = (self.realm_in(&query)?.id, query.payload_bytes()?.unwrap_or(0));
         let interest = Arc::new(LiveInterest { realm, pattern: query.pattern("filter")?, payload_bytes });
-        let too_many =
-            |_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_LIVE_VIEWS} live views are open; close one"));
-        let _turn = self.live_turns.clone().try_acquire_owned().map_err(too_many)?;
-        let mut view = View { api: self, interest, opened: Instant::now(), _turn };
-        let first = view.turn().await?;
+        let _permit = self.begin_live_view()?;
+        let mut view = View { api: self, interest, opened: Instant::now(), _permit };
+        let first = view.next_line().await?;
         let rest = stream::unfold(view, async |mut view| {
             tokio::time::sleep(WINDOW).await;
-            Some((view.turn().await.ok()?, view))
+            Some((view.next_line().await.ok()?, view))
         });
-        let lines = stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
-        Ok(content("application/x-ndjson", Body::from_stream(lines)))
+        json_lines(first, rest)
     }
 }

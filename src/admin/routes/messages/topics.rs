@@ -9,7 +9,6 @@ use serde_json::json;
 use crate::admin::http::reply::{Answer, Refusal, ok};
 use crate::admin::http::request::Query;
 use crate::admin::routes::api::Api;
-use crate::realm::Realm;
 use crate::server::ShardCommand;
 use crate::shard::{Gate, LevelSelection, TopicSelection};
 
@@ -78,19 +77,5 @@ impl Api {
             tokio::time::sleep(COMMIT_POLL).await;
         }
         Ok(())
-    }
-
-    pub(super) fn realm_in(&self, query: &Query) -> Answer<Arc<Realm>> {
-        self.realm_named(query.text("realm"))
-    }
-
-    /// The realm of a user in the settings counts even while it is empty.
-    pub(in crate::admin::routes) fn realm_named(&self, name: Option<&str>) -> Answer<Arc<Realm>> {
-        let (name, realms) = (name.unwrap_or(Realm::DEFAULT_NAME), &self.hub.realms);
-        let found =
-            realms.find(name).or_else(|| self.hub.settings().config.has_user_in(name).then(|| realms.named(name)));
-        found.ok_or_else(|| {
-            Refusal::not_found(format!("no realm {name:?} is in use; check the name, or connect one of its clients"))
-        })
     }
 }

@@ -1,21 +1,19 @@
 //! A trace or a live view of all members. A node that joins, or answers again, is taken in within a second.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
 use axum::response::Response;
 use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use hyper::StatusCode;
 use serde_json::json;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 use tokio::time::timeout_at;
 
-use crate::admin::http::reply::{Answer, content};
+use crate::admin::http::reply::{Answer, json_line, json_lines};
 use crate::admin::members::{Inquiry, Member, Members, NodeRequest, read_refusal};
 use crate::admin::routes::messages::{live, trace};
 use crate::server::logging::safe_json;
@@ -127,7 +125,7 @@ impl Streams {
                 None => return "\n".into(),
                 Some((node, News::Answers(answers))) => {
                     let event = if answers { "node_answers" } else { "node_silent" };
-                    safe_json(&json!({ "time": wall_clock(), "event": event, "node": node })) + "\n"
+                    json_line(&json!({ "time": wall_clock(), "event": event, "node": node }))
                 }
                 Some((node, News::Lines(lines))) => {
                     // Parsing 20,000 lines a second from each node would keep this thread busy.
@@ -150,15 +148,15 @@ impl Streams {
             }
         }
         let line = live::Line::of(wall_clock(), opened.elapsed(), seen.into_iter().map(live::Line::into_sample));
-        safe_json(&live::Line { silent_nodes: Some(self.silent.clone()), ..line }) + "\n"
+        json_line(&live::Line { silent_nodes: Some(self.silent.clone()), ..line })
     }
 }
 
 pub(in crate::admin::routes) async fn trace(inquiry: Inquiry, request: NodeRequest) -> Answer {
     let streams = Streams::open(inquiry, request).await?;
-    let first = safe_json(&json!({ "time": wall_clock(), "event": "tracing", "silent_nodes": streams.silent })) + "\n";
+    let first = json_line(&json!({ "time": wall_clock(), "event": "tracing", "silent_nodes": streams.silent }));
     let rest = stream::unfold(streams, async |mut streams| Some((streams.next_trace_lines().await, streams)));
-    Ok(content("application/x-ndjson", Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>))))
+    json_lines(first, rest)
 }
 
 pub(in crate::admin::routes) async fn live(inquiry: Inquiry, request: NodeRequest) -> Answer {
@@ -168,5 +166,5 @@ pub(in crate::admin::routes) async fn live(inquiry: Inquiry, request: NodeReques
     let rest = stream::unfold((streams, live::WINDOW / 2), async |(mut streams, window)| {
         Some((streams.next_live_line(window).await, (streams, live::WINDOW)))
     });
-    Ok(content("application/x-ndjson", Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>))))
+    json_lines(first, rest)
 }

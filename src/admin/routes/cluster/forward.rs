@@ -17,15 +17,15 @@ use crate::server::Hub;
 
 const NO_KEEPER: &str = "the cluster is changing the node that does this; try again in a few seconds";
 
-/// Each of its ways takes this node's `own` answer, which is all that there is to it without a cluster, and for a
-/// request that comes from a node. It has to come behind the extractor that checks the token.
-pub(in crate::admin::routes) struct Reach {
+/// Passes a request on to other nodes. Without a cluster, or if the request comes from a node, each method just awaits
+/// this node's `own` answer. A handler has to take it after the extractor that checks the token.
+pub(in crate::admin::routes) struct Forward {
     hub: Arc<Hub>,
     /// With the request for them, which has none of the caller's headers.
     cluster: Option<(Arc<Members>, NodeRequest)>,
 }
 
-impl FromRequestParts<Arc<Api>> for Reach {
+impl FromRequestParts<Arc<Api>> for Forward {
     type Rejection = Refusal;
 
     async fn from_request_parts(head: &mut Parts, api: &Arc<Api>) -> Answer<Self> {
@@ -38,7 +38,7 @@ impl FromRequestParts<Arc<Api>> for Reach {
     }
 }
 
-impl Reach {
+impl Forward {
     pub(in crate::admin::routes) fn sent_by(mut self, sender: &Sender) -> Self {
         if let Some((_, request)) = &mut self.cluster {
             request.headers_mut().insert(SENDER, sender.to_header());
@@ -58,6 +58,7 @@ impl Reach {
         self.cluster.map(|(members, _)| Inquiry::new(members))
     }
 
+    /// Asks every member, and merges the replies.
     pub(in crate::admin::routes) async fn all<Merged: Future<Output = Answer>>(
         self,
         own: impl Future<Output = Answer>,
@@ -69,6 +70,7 @@ impl Reach {
         }
     }
 
+    /// Answers here if this node has sessions, and otherwise asks the keeper.
     pub(in crate::admin::routes) async fn any(self, own: impl Future<Output = Answer>) -> Answer {
         if self.hub.has_sessions() { own.await } else { self.keeper(own).await }
     }
