@@ -34,6 +34,11 @@ pub(crate) fn count(number: u64) -> String {
     HumanCount(number).to_string()
 }
 
+/// Such as `1 client` or `2,000 clients`.
+pub(crate) fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
 pub(crate) fn size(bytes: u64) -> String {
     HumanBytes(bytes).to_string()
 }

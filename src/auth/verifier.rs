@@ -57,16 +57,16 @@ struct Job {
 }
 
 /// A login's room among those that wait for another server.
-struct Place(Arc<Count>, u64);
+struct SlotPermit(Arc<Count>, u64);
 
-impl Place {
+impl SlotPermit {
     fn take(taken: &Arc<Count>, most: usize, job: &Job) -> Option<Self> {
         let slots = job.slots() as u64;
         taken.try_add(slots, Some(most as u64)).then(|| Self(taken.clone(), slots))
     }
 }
 
-impl Drop for Place {
+impl Drop for SlotPermit {
     fn drop(&mut self) {
         self.0.sub(self.1);
     }
@@ -222,14 +222,14 @@ impl Shared {
     }
 
     fn ask(&self, job: Job, service: Arc<LoginService>) {
-        let Some(place) = Place::take(&self.service_slots, SERVICE_SLOTS, &job) else {
+        let Some(permit) = SlotPermit::take(&self.service_slots, SERVICE_SLOTS, &job) else {
             return (job.done)(Answer::Deny(Denial::Busy));
         };
         let Job { rules, credentials, abandoned, done, .. } = job;
         let (question, realms, wall_clock) = (Question::about(&credentials), self.realms.clone(), self.wall_clock);
         let key = question.key;
         let done = Box::new(move |reply: Result<Option<Arc<_>>, _>| {
-            drop(place);
+            drop(permit);
             let verdict = reply.and_then(|grant| {
                 let policy = rules.policy(credentials.policy.as_deref()).ok_or(Denial::UnknownUser)?;
                 policy.by_grant(&credentials, key, &*grant.ok_or(Denial::Service)?, &realms, wall_clock())
@@ -244,12 +244,12 @@ impl Shared {
             let unsure = Denial::Unavailable("the token's key is not known, and the issuer's keys cannot be fetched");
             return (job.done)(Answer::Deny(if source.is_current() { Denial::UnknownKey } else { unsure }));
         }
-        let Some(place) = Place::take(&self.key_slots, SLOTS, &job) else {
+        let Some(permit) = SlotPermit::take(&self.key_slots, SLOTS, &job) else {
             return (job.done)(Answer::Deny(Denial::Busy));
         };
         let shared = self.clone();
         source.after_fetch(move || {
-            drop(place);
+            drop(permit);
             shared.enqueue(job);
         });
     }

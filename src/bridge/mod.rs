@@ -6,6 +6,7 @@
 
 // Each module imports only from those above it.
 mod backoff;
+mod files;
 mod report;
 mod session;
 mod topics;
@@ -25,6 +26,7 @@ pub(crate) use all::Bridges;
 #[cfg(test)]
 pub(crate) use calls::Answer;
 pub(crate) use calls::{Call, LinkEvent, LinkId};
+pub(crate) use files::load_files;
 pub(crate) use io::{CallSender, serve_calls};
-pub(crate) use plan::{Plan, load_files, plans, warnings};
+pub(crate) use plan::{Plan, plans, warnings};
 pub(crate) use report::BridgeFacts;

@@ -1,18 +1,15 @@
 //! The settings of one bridge or webhook, with its files read and its realm found.
 
-use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::session::Session;
-use super::topics::Crossing;
+use super::topics::TopicMap;
 use crate::auth::Identity;
-use crate::config::{self, Config, ConfigError, Direction, HttpUrl, Secret, read_text};
-use crate::outbound::{load_https, load_tls};
+use crate::config::{self, Config, Direction, HttpUrl};
 use crate::packet::{QoS, RetainHandling, SubscriptionOptions, Version};
 use crate::realm::Realms;
 use crate::shard::{RemoteFiles, Settings};
-use crate::transport::{ClientTls, ClientTlsOptions, OptionNames, TlsVersion};
+use crate::transport::ClientTls;
 
 pub(crate) enum Plan {
     Bridge(Arc<BridgePlan>),
@@ -25,8 +22,8 @@ pub(crate) struct BridgePlan {
     pub(super) session: Session,
     pub(super) remote_client_id: String,
     pub(super) state_topic: Option<String>,
-    pub(super) outgoing: Crossing,
-    pub(super) incoming: Crossing,
+    pub(super) outgoing: TopicMap,
+    pub(super) incoming: TopicMap,
 }
 
 pub(crate) struct WebhookPlan {
@@ -78,7 +75,7 @@ fn overlap(one: &str, other: &str) -> bool {
 pub(crate) fn plans(settings: &Settings, realms: &Realms) -> Arc<[Plan]> {
     let files = |name: &String| settings.remotes.get(name).cloned().unwrap_or_default();
     let bridge = |config: &config::Bridge| {
-        let outgoing = Crossing::new(&config.topics, Direction::Out);
+        let outgoing = TopicMap::new(&config.topics, Direction::Out);
         let (identity, filters) = (Arc::new(Identity::of_bridge(config, realms)), outgoing.subscriptions());
         Plan::Bridge(Arc::new(BridgePlan {
             config: config.clone(),
@@ -87,7 +84,7 @@ pub(crate) fn plans(settings: &Settings, realms: &Realms) -> Arc<[Plan]> {
             remote_client_id: config.remote_client_id(),
             state_topic: config.state_topic(),
             outgoing,
-            incoming: Crossing::new(&config.topics, Direction::In),
+            incoming: TopicMap::new(&config.topics, Direction::In),
         }))
     };
     let webhook = |config: &config::Webhook| {
@@ -103,41 +100,6 @@ pub(crate) fn plans(settings: &Settings, realms: &Realms) -> Arc<[Plan]> {
         })))
     };
     settings.config.bridge.iter().map(bridge).chain(settings.config.webhook.iter().filter_map(webhook)).collect()
-}
-
-/// Reads the certificates and passwords.
-pub(crate) fn load_files(config: &Config) -> Result<BTreeMap<String, RemoteFiles>, ConfigError> {
-    let mut files = BTreeMap::new();
-    for it in &config.bridge {
-        let options = ClientTlsOptions {
-            ca_file: it.ca_file.clone(),
-            ca_path: it.ca_dir.clone(),
-            use_os_certs: it.system_roots,
-            cert_file: it.cert_file.clone(),
-            key_file: it.key_file.clone(),
-            any_host: !it.check_hostname,
-            alpn: it.alpn.clone(),
-            version: it.require_tls_1_3.then_some(TlsVersion::V1_3),
-            names: Some(&OptionNames::BRIDGE),
-            ..ClientTlsOptions::default()
-        };
-        let tls = it.url.iter().any(|url| url.tls).then(|| load_tls(&it.name, &options)).transpose()?;
-        let password = it.password_file.as_deref().map(read_password).transpose()?.or_else(|| it.password.clone());
-        files.insert(it.name.clone(), RemoteFiles { tls, password });
-    }
-    for it in &config.webhook {
-        if let Some(url) = it.url.as_ref().filter(|url| url.uses_tls()) {
-            files.insert(it.name.clone(), RemoteFiles { tls: load_https(&it.name, url, it.files())?, password: None });
-        }
-    }
-    Ok(files)
-}
-
-fn read_password(path: &Path) -> Result<Secret, ConfigError> {
-    let text = read_text(path)?;
-    let line = text.lines().next().filter(|line| (1..=u16::MAX.into()).contains(&line.len()));
-    let unusable = || ConfigError::new("it holds no password", "put one of up to 65,535 bytes on its first line");
-    line.map(Secret::from).ok_or_else(|| unusable().in_file(path))
 }
 
 /// What works, but is probably not what the operator wants.

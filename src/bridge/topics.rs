@@ -6,15 +6,15 @@ use crate::config::{BridgeTopic, Direction};
 use crate::packet::{QoS, RetainHandling, SubscriptionOptions};
 use crate::topic::{Filter, matches};
 
-pub(super) struct Crossing {
+pub(super) struct TopicMap {
     /// In the order of the settings, and no filter twice.
-    pub filters: Vec<Wanted>,
+    pub filters: Vec<BridgedFilter>,
     /// Those that rename come first, as in Mosquitto.
     renamings: Vec<Renaming>,
 }
 
 /// A subscription on the side that the messages come from.
-pub(super) struct Wanted {
+pub(super) struct BridgedFilter {
     pub filter: String,
     pub options: SubscriptionOptions,
     /// Its retained messages cross on every connection, since those at QoS 0 are not queued during an outage. Not at
@@ -28,10 +28,10 @@ struct Renaming {
     to: String,
 }
 
-impl Crossing {
+impl TopicMap {
     /// `direction` is in or out.
     pub fn new(topics: &[BridgeTopic], direction: Direction) -> Self {
-        let (mut filters, mut renamings) = (Vec::<Wanted>::new(), Vec::new());
+        let (mut filters, mut renamings) = (Vec::<BridgedFilter>::new(), Vec::new());
         for topic in topics.iter().filter(|topic| topic.direction == direction || topic.direction == Direction::Both) {
             let (filter, from, to) = match direction {
                 Direction::In => (topic.remote_filter(), &topic.remote_prefix, &topic.local_prefix),
@@ -44,7 +44,7 @@ impl Crossing {
             let (qos, no_local, retain_handling) = (topic.qos, group.is_none(), RetainHandling::Never);
             let options = SubscriptionOptions { qos, no_local, retain_as_published: true, retain_handling };
             let repeats_retained = qos == QoS::AtMostOnce || (qos == QoS::AtLeastOnce && topic.direction == direction);
-            let wanted = Wanted { filter, options, repeats_retained };
+            let wanted = BridgedFilter { filter, options, repeats_retained };
             match filters.iter().position(|it| it.filter == wanted.filter) {
                 Some(earlier) if filters[earlier].options.qos < qos => filters[earlier] = wanted,
                 Some(_) => {}
@@ -103,7 +103,7 @@ mod tests {
             ["jobs/#", "$share/g/", "work/"],
             ["$share/g/tasks", "", ""],
         ];
-        let crossing = Crossing::new(&topics.map(topic), Direction::In);
+        let crossing = TopicMap::new(&topics.map(topic), Direction::In);
 
         for (remote, local) in [
             ("site/8/a", Some("site/8/a")),

@@ -9,7 +9,7 @@ use super::archive::add_gap;
 use super::events::{ClientEvent, MAX_EVENTS, Subjects};
 use super::lookup::{Found, Lookup};
 use super::messages::Received;
-use super::outcomes::{MAX_IN_ALL, Sought, Story};
+use super::outcomes::{MAX_IN_ALL, MessageRef, Story};
 use super::question::Question;
 use super::timeline::{Facts, Sentence, plural};
 use crate::observe::{Event, EventKind, Fate, Span};
@@ -39,8 +39,8 @@ type Report = (Option<Box<str>>, Found);
 #[derive(Default)]
 pub(crate) struct Investigation {
     question: Question,
-    is_joint: bool,
-    /// They become the stories.
+    in_cluster: bool,
+    /// Those whose recipients are still being looked up.
     messages: Vec<Received>,
     stories: Vec<Story>,
     more_messages: bool,
@@ -49,18 +49,20 @@ pub(crate) struct Investigation {
     restarts: Vec<Event>,
     gaps: Vec<Event>,
     recorded_since: Option<u64>,
+    /// For some of the question's time, nothing was being recorded.
     was_off: bool,
+    /// The question goes beyond `history.topics`.
     is_beyond: bool,
 }
 
 impl Investigation {
-    /// With its first lookup. It `is_joint` in a cluster.
-    pub(crate) fn begin(question: Question, is_joint: bool) -> (Self, Lookup) {
+    /// With its first lookup.
+    pub(crate) fn begin(question: Question, in_cluster: bool) -> (Self, Lookup) {
         let first = match (&question.to, &question.from, &question.patterns[..]) {
             (Some(to), None, []) => Lookup::SentTo(to.clone()),
             _ => Lookup::Messages(None),
         };
-        (Self { question, is_joint, ..Self::default() }, first)
+        (Self { question, in_cluster, ..Self::default() }, first)
     }
 
     /// Takes what was found for a lookup, and gives the next unless that was the last.
@@ -80,7 +82,7 @@ impl Investigation {
                 Some(Lookup::Messages(Some(marks.into_iter().rev().take(self.question.limit + 1).collect())))
             }
             Lookup::Messages(_) => Some(self.take_messages(reports)),
-            Lookup::Steps { .. } => Some(self.take_trails(reports)),
+            Lookup::Steps { .. } => Some(self.take_recipients(reports)),
             Lookup::Causes(..) => {
                 self.take_causes(reports);
                 None
@@ -97,17 +99,21 @@ impl Investigation {
         all.sort_by_key(|(_, it)| (it.time, it.id));
         self.more_messages |= all.drain(..all.len().saturating_sub(self.question.limit)).count() > 0;
         all.sort_by_key(|(_, it)| it.id);
-        let sought = all.iter().map(|&(owner, Received { id, time, retain, .. })| Sought { id, time, retain, owner });
+        let sought =
+            all.iter().map(|&(owner, Received { id, time, retain, .. })| MessageRef { id, time, retain, owner });
         let messages = sought.collect();
         self.messages = all.into_iter().map(|(_, it)| it).collect();
-        Lookup::Steps { messages, is_partial: self.is_joint }
+        Lookup::Steps { messages, is_partial: self.in_cluster }
     }
 
-    fn take_trails(&mut self, reports: Vec<Report>) -> Lookup {
-        let mut trails = Vec::from_iter(reports.into_iter().map(|(node, found)| (node, found.trails.into_iter())));
+    fn take_recipients(&mut self, reports: Vec<Report>) -> Lookup {
+        let mut recipient_lists =
+            Vec::from_iter(reports.into_iter().map(|(node, found)| (node, found.recipient_lists.into_iter())));
         let mut room = MAX_IN_ALL;
         for message in take(&mut self.messages) {
-            let own = trails.iter_mut().filter_map(|(node, trails)| Some((node.as_deref(), trails.next()?)));
+            let own = recipient_lists
+                .iter_mut()
+                .filter_map(|(node, recipient_lists)| Some((node.as_deref(), recipient_lists.next()?)));
             self.stories.push(Story::join(message, own, &mut room));
         }
         let touched = self.touched();
@@ -154,7 +160,7 @@ impl Investigation {
         events.retain(|it| it.event.time >= question.since);
         let mut summary = summary(&messages, self.more_messages, gaps.len());
         if messages.is_empty() && self.was_off {
-            let who = if self.is_joint { "a node" } else { "the broker" };
+            let who = if self.in_cluster { "a node" } else { "the broker" };
             summary += &format!(" For some of that time {who} was down, or had its history off.");
         }
         if self.is_beyond {

@@ -8,7 +8,7 @@ use super::archive::Archive;
 use super::block::Owner;
 use super::events::{self, ClientEvent, Subjects};
 use super::messages::{self, Received};
-use super::outcomes::{self, Sought, Trail};
+use super::outcomes::{self, MessageRef, RecipientList};
 use super::question::{Question, Scope};
 use crate::observe::{Event, Span};
 use crate::topic::covers;
@@ -21,7 +21,7 @@ pub(crate) enum Lookup {
     /// The messages, or only those with these marks.
     Messages(Option<BTreeSet<u64>>),
     /// What became of these, which are in the order of their marks.
-    Steps { messages: Vec<Sought>, is_partial: bool },
+    Steps { messages: Vec<MessageRef>, is_partial: bool },
     /// The events that may explain that, and the restarts in these times.
     Causes(Subjects, Span),
 }
@@ -32,7 +32,8 @@ pub(crate) enum Lookup {
 pub(crate) struct Found {
     pub(super) marks: BTreeSet<u64>,
     pub(super) messages: Vec<(Owner, Received)>,
-    pub(super) trails: Vec<Trail>,
+    /// One for each message that was asked about.
+    pub(super) recipient_lists: Vec<RecipientList>,
     pub(super) events: Vec<ClientEvent>,
     /// Earlier messages or events are left out.
     pub(super) more: bool,
@@ -53,7 +54,7 @@ impl Lookup {
                 (found.messages, found.more) = messages::find(archive, question, scope, marks.clone());
             }
             Self::Steps { messages, is_partial } => {
-                found.trails = outcomes::follow(archive, messages, question.to.as_deref(), *is_partial);
+                found.recipient_lists = outcomes::follow(archive, messages, question.to.as_deref(), *is_partial);
             }
             Self::Causes(subjects, times) => {
                 (found.events, found.more) = events::find(archive, question, scope, subjects);

@@ -19,7 +19,7 @@ mod question;
 
 mod replay;
 
-mod joint;
+mod merge;
 
 mod messages;
 
@@ -43,8 +43,8 @@ mod recorder;
 mod tests;
 
 pub(crate) use answer::Investigation;
-pub(crate) use joint::{Joint, encode_item};
 pub(crate) use lookup::{Found, Lookup};
+pub(crate) use merge::{ReplayMerger, encode_item};
 pub(crate) use question::{Question, Scope};
 pub(crate) use recorder::{Recorder, Threads};
 #[cfg(test)]

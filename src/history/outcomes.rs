@@ -63,7 +63,7 @@ pub(super) struct Progress {
 
 /// A message whose steps are looked for, which another node may have recorded.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Sought {
+pub(crate) struct MessageRef {
     pub(super) id: Mark,
     pub(super) time: u64,
     pub(super) retain: bool,
@@ -72,7 +72,7 @@ pub(crate) struct Sought {
 
 /// What one history has of a message's recipients.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Trail {
+pub(super) struct RecipientList {
     recipients: Vec<(Progress, Recipient)>,
     has_more: bool,
 }
@@ -152,6 +152,7 @@ impl Recipient {
     }
 }
 
+/// A message, and what became of it for each recipient.
 #[derive(Debug, Serialize)]
 pub(crate) struct Story {
     #[serde(flatten)]
@@ -165,15 +166,15 @@ impl Story {
     /// From what each node has. `room` is how many recipients may still be listed in all.
     pub(super) fn join<'a>(
         message: Received,
-        trails: impl Iterator<Item = (Option<&'a str>, Trail)>,
+        recipient_lists: impl Iterator<Item = (Option<&'a str>, RecipientList)>,
         room: &mut usize,
     ) -> Self {
         let (mut recipients, mut more_recipients) = (Vec::<Recipient>::new(), false);
         let mut places = HashMap::<Box<str>, usize, RandomState>::default();
-        for (node, trail) in trails {
-            more_recipients |= trail.has_more;
+        for (node, list) in recipient_lists {
+            more_recipients |= list.has_more;
             let known = recipients.len();
-            for (progress, recipient) in trail.recipients {
+            for (progress, recipient) in list.recipients {
                 let recipient = Recipient { node: node.map(Box::from), progress, ..recipient };
                 // Two long names of one node may have been shortened to the same.
                 match places.get(&recipient.client_id).filter(|&&place| place < known) {
@@ -192,9 +193,9 @@ impl Story {
     }
 }
 
-/// A [`Trail`] while it is searched for.
+/// A [`RecipientList`] while it is searched for.
 struct Followed {
-    message: Sought,
+    message: MessageRef,
     recipients: Vec<Recipient>,
     more_recipients: bool,
 }
@@ -218,7 +219,12 @@ struct Search<'a> {
 /// `messages` are in the order of their marks. With `only`, other recipients are left out.
 ///
 /// Where the history `is_partial`, another node may have a step that is still open, so it is read to its end.
-pub(super) fn follow(archive: &mut Archive, messages: &[Sought], only: Option<&str>, is_partial: bool) -> Vec<Trail> {
+pub(super) fn follow(
+    archive: &mut Archive,
+    messages: &[MessageRef],
+    only: Option<&str>,
+    is_partial: bool,
+) -> Vec<RecipientList> {
     let mut times = Span::EMPTY;
     for message in messages {
         times.add(message.time);
@@ -243,11 +249,11 @@ pub(super) fn follow(archive: &mut Archive, messages: &[Sought], only: Option<&s
         );
     }
     let with_progress = |it: Recipient| (it.progress, it);
-    let trail = |it: Followed| Trail {
+    let list = |it: Followed| RecipientList {
         recipients: it.recipients.into_iter().map(with_progress).collect(),
         has_more: it.more_recipients,
     };
-    search.stories.into_iter().map(trail).collect()
+    search.stories.into_iter().map(list).collect()
 }
 
 impl Search<'_> {

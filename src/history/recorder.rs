@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
@@ -14,7 +14,6 @@ use super::answer::{Answer, Investigation};
 use super::archive::Archive;
 use super::block::Owner;
 use super::erase::erase;
-use super::files::millis;
 use super::lookup::{Found, Lookup};
 use super::question::{Question, Scope};
 use super::replay::Replays;
@@ -25,7 +24,7 @@ use crate::config::{Config, History};
 use crate::message::Mark;
 use crate::observe::{Lanes, Offered, Tap};
 use crate::realm::Realms;
-use crate::time::Time;
+use crate::time::{Time, wall_clock};
 
 /// How often the writer looks at the disk and at the age of its files, and the reader for deleted realms.
 const WRITER_INTERVAL: Duration = Duration::from_millis(250);
@@ -160,10 +159,6 @@ pub(crate) struct Threads {
     threads: Vec<JoinHandle<()>>,
 }
 
-fn now() -> u64 {
-    millis(SystemTime::now())
-}
-
 impl Threads {
     pub(crate) fn start(recorder: &Arc<Recorder>) -> io::Result<Self> {
         let mut all = Self { recorder: recorder.clone(), threads: Vec::new() };
@@ -180,7 +175,7 @@ impl Threads {
 
 fn run_writer(recorder: &Recorder) {
     while !recorder.is_stopping.load(SeqCst) {
-        recorder.write(now());
+        recorder.write(wall_clock());
         thread::park_timeout(WRITER_INTERVAL);
     }
 }
@@ -192,7 +187,7 @@ fn run_reader(recorder: &Recorder) {
             recorder.erase_deleted_realms();
             next_erasure = Instant::now() + ERASE_INTERVAL;
         }
-        if !recorder.serve(&mut replays, now()) {
+        if !recorder.serve(&mut replays, wall_clock()) {
             thread::park_timeout(ERASE_INTERVAL);
         }
     }
@@ -205,7 +200,7 @@ impl Drop for Threads {
             thread.thread().unpark();
             let _ = thread.join();
         }
-        self.recorder.close(now());
+        self.recorder.close(wall_clock());
         self.recorder.erase_deleted_realms();
     }
 }

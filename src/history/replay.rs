@@ -19,7 +19,7 @@ const BLOCKS_PER_CHUNK: usize = 256;
 /// How many blocks are put in order at a time. One that comes later than that is still sent, out of its turn.
 const LOOKAHEAD: usize = 512;
 /// With more replays than this, a block that is half sent is read again and not kept in memory.
-const FEW: usize = 8;
+const MAX_CACHING_REPLAYS: usize = 8;
 
 /// All that are under way.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Replays {
     /// Gives a chunk to each that has asked for one, and says whether any had.
     pub(super) fn serve(&mut self, tap: &Tap, open: impl Fn(&Past) -> (Archive, Option<Owner>, u64)) -> bool {
         self.0.extend(std::iter::from_fn(|| tap.poll_replay()).map(|past| (past, None)));
-        let (are_few, mut was_asked) = (self.0.len() <= FEW, false);
+        let (are_few, mut was_asked) = (self.0.len() <= MAX_CACHING_REPLAYS, false);
         self.0.retain_mut(|(past, replay)| {
             let Some(past) = past.upgrade() else { return false };
             if !past.take_request() {
@@ -52,20 +52,20 @@ struct Replay {
     times: Span,
     /// `None` at the end.
     position: Option<Position>,
-    blocks: BinaryHeap<Reverse<Box<Pending>>>,
+    blocks: BinaryHeap<Reverse<Box<PendingBlock>>>,
     /// Those that the subscriber has been told of, and those that the next message is to mention.
     told: Vec<Event>,
-    unmentioned: Unmentioned,
+    pending_gaps: PendingGaps,
 }
 
-struct Pending {
+struct PendingBlock {
     /// No message with a lower mark is left in it.
     next_mark: u64,
     block: Block,
-    messages: Option<VecDeque<Kept>>,
+    messages: Option<VecDeque<LoadedMessage>>,
 }
 
-struct Kept {
+struct LoadedMessage {
     mark: Mark,
     time: u64,
     message: Message,
@@ -73,9 +73,9 @@ struct Kept {
 
 /// The gaps that no message has mentioned yet.
 #[derive(Default)]
-pub(super) struct Unmentioned(Vec<Event>);
+pub(super) struct PendingGaps(Vec<Event>);
 
-impl Unmentioned {
+impl PendingGaps {
     /// Gives the notice about it.
     pub fn add(&mut self, gap: Event) -> Recalled {
         let notice = json!({ "event": "HISTORY_GAP", "since": gap.time, "until": gap.end(), "reason": gap.reason });
@@ -108,7 +108,7 @@ impl Replay {
             position,
             blocks: BinaryHeap::new(),
             told: Vec::new(),
-            unmentioned: Unmentioned::default(),
+            pending_gaps: PendingGaps::default(),
         }
     }
 
@@ -125,7 +125,7 @@ impl Replay {
                     }
                 }
                 Some(block) if Some(block.header.owner) == self.owner && block.header.has(Section::Topics) => {
-                    self.blocks.push(Reverse(Box::new(Pending {
+                    self.blocks.push(Reverse(Box::new(PendingBlock {
                         next_mark: block.header.marks.first,
                         block,
                         messages: None,
@@ -149,7 +149,7 @@ impl Replay {
                     bytes += kept.message.size();
                     items.push(Recalled::Message(
                         (kept.time, kept.mark),
-                        self.unmentioned.mention(kept.time, kept.message),
+                        self.pending_gaps.mention(kept.time, kept.message),
                     ));
                 }
                 None => {
@@ -165,7 +165,8 @@ impl Replay {
         self.tell_gaps(&mut items);
         self.archive.rest();
         if !keeps_blocks {
-            let unloaded = |Reverse(it): Reverse<Box<Pending>>| Reverse(Box::new(Pending { messages: None, ..*it }));
+            let unloaded =
+                |Reverse(it): Reverse<Box<PendingBlock>>| Reverse(Box::new(PendingBlock { messages: None, ..*it }));
             self.blocks = std::mem::take(&mut self.blocks).into_iter().map(unloaded).collect();
         }
         Chunk { items, is_last: self.blocks.is_empty() && self.position.is_none() }
@@ -179,12 +180,12 @@ impl Replay {
         while let Some(gap) = self.archive.gaps.pop() {
             if Span::of(&gap).overlaps(self.times) && !self.told.contains(&gap) {
                 self.told = vec![gap.clone()];
-                items.push(self.unmentioned.add(gap));
+                items.push(self.pending_gaps.add(gap));
             }
         }
     }
 
-    fn load(&mut self, past: &Past, Pending { next_mark, block, .. }: &Pending) -> VecDeque<Kept> {
+    fn load(&mut self, past: &Past, PendingBlock { next_mark, block, .. }: &PendingBlock) -> VecDeque<LoadedMessage> {
         let topics = self.archive.section(block, Section::Topics);
         let (topics, mut kept) = (Texts::of(&topics), VecDeque::new());
         let wanted = topics.select(|topic| matches_bytes(&past.wanted.pattern, topic));
@@ -230,29 +231,29 @@ impl Replay {
                     properties,
                     ..Content::plain(past.realm.id, topic, payload)
                 };
-                kept.push_back(Kept { mark: it.mark, time, message: Message::new(&content) });
+                kept.push_back(LoadedMessage { mark: it.mark, time, message: Message::new(&content) });
             }
         }
         kept
     }
 }
 
-impl Ord for Pending {
+impl Ord for PendingBlock {
     fn cmp(&self, other: &Self) -> Ordering {
         self.next_mark.cmp(&other.next_mark)
     }
 }
 
-impl PartialOrd for Pending {
+impl PartialOrd for PendingBlock {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Pending {
+impl PartialEq for PendingBlock {
     fn eq(&self, other: &Self) -> bool {
         self.next_mark == other.next_mark
     }
 }
 
-impl Eq for Pending {}
+impl Eq for PendingBlock {}

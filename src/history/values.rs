@@ -32,15 +32,15 @@ struct Value {
     payload: Payload,
 }
 
-/// Each value is the last in its stretch of time. The stretches begin at a millisecond, and double until at most
+/// Each value is the last in its bucket of time. The buckets begin a millisecond wide, and double until at most
 /// `limit` have a value.
-struct Stretches {
+struct Buckets {
     last: BTreeMap<u64, Value>,
     doublings: u32,
     limit: usize,
 }
 
-impl Stretches {
+impl Buckets {
     fn new(limit: usize) -> Self {
         Self { last: BTreeMap::new(), doublings: 0, limit }
     }
@@ -51,8 +51,8 @@ impl Stretches {
         }
         while self.last.len() > self.limit {
             self.doublings += 1;
-            for (stretch, value) in std::mem::take(&mut self.last) {
-                self.last.insert(stretch >> 1, value);
+            for (bucket, value) in std::mem::take(&mut self.last) {
+                self.last.insert(bucket >> 1, value);
             }
         }
     }
@@ -61,20 +61,20 @@ impl Stretches {
 impl Values {
     /// From those of a cluster's nodes.
     pub(crate) fn join(parts: impl Iterator<Item = Self>, limit: usize) -> Self {
-        let (mut stretches, mut more) = (Stretches::new(limit), false);
+        let (mut buckets, mut more) = (Buckets::new(limit), false);
         for part in parts {
             more |= part.more;
             for Value { time, bytes, payload, .. } in part.values {
-                stretches.offer(time, time, bytes, || payload);
+                buckets.offer(time, time, bytes, || payload);
             }
         }
-        Self { values: stretches.last.into_values().collect(), more }
+        Self { values: buckets.last.into_values().collect(), more }
     }
 }
 
 pub(super) fn find(mut archive: Archive, question: &Question, scope: &Scope, deadline: Instant) -> Values {
     let times = Span { first: question.since.max(archive.oldest), last: question.until };
-    let (mut stretches, mut more) = (Stretches::new(question.limit), false);
+    let (mut buckets, mut more) = (Buckets::new(question.limit), false);
     archive.scan(times, Order::NewestFirst, |archive, block| {
         more = Instant::now() > deadline;
         if more {
@@ -100,9 +100,9 @@ pub(super) fn find(mut archive: Archive, question: &Question, scope: &Scope, dea
         }
         // Newest first, so that a payload is seldom copied only to be replaced.
         for (time, it, payload) in found.into_iter().rev() {
-            stretches.offer(time, it.mark.number(), it.payload_bytes, || Payload::start_of(payload, LONGEST_PAYLOAD));
+            buckets.offer(time, it.mark.number(), it.payload_bytes, || Payload::start_of(payload, LONGEST_PAYLOAD));
         }
         ControlFlow::Continue(())
     });
-    Values { values: stretches.last.into_values().collect(), more }
+    Values { values: buckets.last.into_values().collect(), more }
 }

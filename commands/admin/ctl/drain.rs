@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::reload::counted;
 use crate::admin::api::{Api, target};
+use crate::admin::table::counted;
 use crate::shared::failure::Failure;
 use crate::shared::values::duration;
 

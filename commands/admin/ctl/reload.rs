@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::admin::table::{count, name, one_line, optional_name, table};
+use crate::admin::table::{count, counted, name, one_line, optional_name, table};
 
 #[derive(Deserialize)]
 pub(super) struct Reloaded {
@@ -86,10 +86,6 @@ pub(super) fn render_dry_run(run: DryRun) -> String {
         text += &format!("\n{table}{}", unlisted(run.silenced_count, run.silenced.len()));
     }
     text
-}
-
-pub(super) fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 fn unlisted(all: u64, listed: usize) -> String {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::admin::table::{count, key_values, name, optional_name, short_duration, size, table};
+use crate::admin::table::{count, counted, key_values, name, optional_name, short_duration, size, table};
 
 #[derive(Deserialize)]
 pub(super) struct Status {
@@ -143,7 +143,7 @@ fn listener(it: &Listener) -> [String; 5] {
 }
 
 fn amount(amount: &Amount) -> String {
-    format!("{} message{}, {}", count(amount.messages), if amount.messages == 1 { "" } else { "s" }, size(amount.bytes))
+    format!("{}, {}", counted(amount.messages, "message"), size(amount.bytes))
 }
 
 fn reasons(reasons: &Reasons) -> String {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::admin::api::{Api, target};
-use crate::admin::table::{count, name, optional_name, short_duration, size, table};
+use crate::admin::table::{counted, name, optional_name, short_duration, size, table};
 use crate::shared::failure::Failure;
 use crate::shared::values::duration;
 
@@ -120,7 +120,7 @@ pub(super) fn run(api: &Api, args: &Args) -> Result<(), Failure> {
 }
 
 fn messages(number: usize) -> String {
-    format!("{} retained message{}", count(number as u64), if number == 1 { "" } else { "s" })
+    counted(number as u64, "retained message")
 }
 
 fn show_cleared(api: &Api, topics: Vec<Value>) -> Result<(), Failure> {

@@ -47,7 +47,7 @@ fn compile(filters: &[String]) -> Result<Arc<Tree>, ListError> {
     Ok(Arc::new(tree))
 }
 
-static MADE: AtomicU64 = AtomicU64::new(0);
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 /// The checks allocate nothing, and cost about one comparison for each level of the topic.
 #[derive(Debug)]
@@ -79,7 +79,7 @@ impl Permissions {
             client: client_id.filter(|_| this.is_per_client()).map(Name::new),
         };
         let restricts = this.file.is_some() || !this.publish.is_empty() || !this.subscribe.is_empty();
-        restricts.then(|| Self { serial: MADE.fetch_add(1, Ordering::Relaxed), ..this })
+        restricts.then(|| Self { serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed), ..this })
     }
 
     /// What [`Self::may_receive`] goes by, for the node of a cluster that deals to this client from a backlog.
@@ -106,7 +106,13 @@ impl Permissions {
         while !input.is_empty() {
             subscribe.push(take(&mut input)?);
         }
-        Some(Self { serial: MADE.fetch_add(1, Ordering::Relaxed), publish: SmallVec::new(), subscribe, file, names })
+        Some(Self {
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            publish: SmallVec::new(),
+            subscribe,
+            file,
+            names,
+        })
     }
 
     /// Unique in this process, so it can be the key of a cache.

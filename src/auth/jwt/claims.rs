@@ -24,7 +24,7 @@ pub(in crate::auth) struct JwtKey {
     keys: Keys,
     settings: config::Jwt,
     /// Changes with what is asked of a token, but not with the keys.
-    terms: u64,
+    requirements: u64,
 }
 
 enum Keys {
@@ -83,8 +83,8 @@ impl JwtKey {
     fn new(keys: Keys, settings: config::Jwt) -> Self {
         let it = &settings;
         let claims = [&it.subject_claim, &it.audience_claim, &it.realm_claim, &it.publish_claim, &it.subscribe_claim];
-        let terms = format!("{:?} {:?} {claims:?}", it.issuer, it.audience);
-        Self { keys, terms: Fingerprint::of(&[terms.as_bytes()]).short(), settings }
+        let requirements = format!("{:?} {:?} {claims:?}", it.issuer, it.audience);
+        Self { keys, requirements: Fingerprint::of(&[requirements.as_bytes()]).short(), settings }
     }
 
     pub(in crate::auth) fn source(&self) -> Option<&Arc<KeySource>> {
@@ -117,9 +117,9 @@ impl JwtKey {
         })
     }
 
-    /// Whether the key that passed a token is still among these, under the same terms. It takes no lock.
+    /// Whether the key that passed a token is still among these, under the same requirements. It takes no lock.
     pub(in crate::auth) fn has_version(&self, version: KeyVersion) -> bool {
-        version.terms == self.terms
+        version.requirements == self.requirements
             && match &self.keys {
                 Keys::Fixed(keys) => keys.iter().any(|key| key.digest == version.key),
                 Keys::Fetched(source, _) => source.keeps(version.key),
@@ -175,7 +175,7 @@ impl JwtKey {
             });
         };
         let token = Token::new(expires_at, claims.realm.is_some(), claims.publish, claims.subscribe.as_deref());
-        let key_version = KeyVersion { key, terms: self.terms };
+        let key_version = KeyVersion { key, requirements: self.requirements };
         Ok(Claims { subject, realm: claims.realm, token: token.map_err(Denial::Token)?, key_version })
     }
 }

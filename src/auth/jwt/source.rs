@@ -14,14 +14,15 @@ use tracing::{info, warn};
 use super::jwks::{MAX_KEYS, parse_jwks};
 use super::key::Key;
 use crate::config::{self, ConfigError, HttpUrl};
+use crate::limit::{Bucket, Rate};
 use crate::outbound::{HttpTarget, load_https, read_body};
+use crate::time::Millis;
 use crate::transport::ClientTls;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SET_BYTES: usize = 1 << 20;
-/// Tokens with unknown keys cause this many fetches at once, and then one in each `DEMAND_INTERVAL`.
-const DEMAND_BURST: u32 = 3;
-const DEMAND_INTERVAL: Duration = Duration::from_secs(10);
+/// Of the fetches that tokens with unknown keys may cause.
+const DEMAND_RATE: Rate = Rate { tokens: 1, period: 10_000, burst: 3 };
 /// After a failure. The pause doubles from the first to the last.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -29,6 +30,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 /// It outlives a reload that leaves the URL as it is.
 pub(in crate::auth) struct KeySource {
     url: HttpUrl,
+    created: Instant,
     state: Mutex<State>,
     /// The digests of the keys, where a shard can read them without a lock. One stays in its place for as long as it
     /// is in the set, and 0 is a free place.
@@ -46,8 +48,7 @@ struct State {
     /// Why the last fetch failed.
     failure: Option<String>,
     waiting: Vec<Box<dyn FnOnce() + Send>>,
-    /// When the whole burst is available again.
-    rested_at: Option<Instant>,
+    demand: Bucket,
 }
 
 /// What a reload may change without losing the keys.
@@ -69,6 +70,7 @@ impl KeySource {
         previous.filter(|previous| previous.url == *url).cloned().unwrap_or_else(|| {
             Arc::new(Self {
                 url: url.clone(),
+                created: Instant::now(),
                 state: Mutex::default(),
                 digests: [const { AtomicU64::new(0) }; MAX_KEYS],
                 has_fetched: AtomicBool::new(false),
@@ -117,7 +119,8 @@ impl KeySource {
     pub(in crate::auth) fn after_fetch(&self, then: impl FnOnce() + Send + 'static) {
         let mut state = self.state();
         if !state.is_fetching {
-            if state.schedule.is_none() || !take_turn(&mut state.rested_at, Instant::now()) {
+            if state.schedule.is_none() || !allow_fetch(&mut state.demand, self.created.elapsed().as_millis() as Millis)
+            {
                 drop(state);
                 return then();
             }
@@ -221,11 +224,10 @@ impl Drop for KeySource {
     }
 }
 
-fn take_turn(rested_at: &mut Option<Instant>, now: Instant) -> bool {
-    let next = rested_at.map_or(now, |at| at.max(now)) + DEMAND_INTERVAL;
-    let is_allowed = next <= now + DEMAND_INTERVAL * DEMAND_BURST;
+fn allow_fetch(demand: &mut Bucket, now: Millis) -> bool {
+    let is_allowed = demand.wait(DEMAND_RATE, 1, now) == 0;
     if is_allowed {
-        *rested_at = Some(next);
+        demand.spend(DEMAND_RATE, 1);
     }
     is_allowed
 }
@@ -236,9 +238,9 @@ mod tests {
 
     #[test]
     fn unknown_keys_cause_three_fetches_at_once_and_then_one_in_ten_seconds() {
-        let (start, mut rested_at) = (Instant::now(), None);
+        let mut demand = Bucket::default();
 
-        let fetches = (0..35).filter(|&second| take_turn(&mut rested_at, start + Duration::from_secs(second)));
+        let fetches = (0..35).filter(|&second| allow_fetch(&mut demand, second * 1000));
 
         assert_eq!(Vec::from_iter(fetches), [0, 1, 2, 10, 20, 30]);
     }

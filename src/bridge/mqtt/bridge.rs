@@ -7,8 +7,8 @@ use tracing::info;
 use super::connection::Connection;
 use super::dialect::Dialect;
 use super::failure::{Cause, Failure};
-use super::memory::{Context, Memory};
 use super::relay::Relay;
+use super::state::{BridgeState, Context};
 use super::suspects::Suspects;
 use crate::bridge::backoff::Backoff;
 use crate::bridge::calls::{Call, Calls, LinkEvent, LinkId};
@@ -40,10 +40,10 @@ pub(in crate::bridge) struct Bridge {
     probe_at: Millis,
     closed_in_greeting: u8,
     /// What was last published here as its state, and by when there has to be something.
-    shown: Option<bool>,
-    show_by: Millis,
+    announced: Option<bool>,
+    announce_by: Millis,
     backoff: Backoff,
-    memory: Memory,
+    state: BridgeState,
     report: Report,
 }
 
@@ -59,10 +59,10 @@ impl Bridge {
             probe: None,
             probe_at: 0,
             closed_in_greeting: 0,
-            shown: None,
-            show_by: shard.now().steady + FIRST_STATE_WITHIN,
+            announced: None,
+            announce_by: shard.now().steady + FIRST_STATE_WITHIN,
             backoff: Backoff::default(),
-            memory: Memory::new(plan),
+            state: BridgeState::new(plan),
             report: Report::new("bridge", &plan.config.name, false, shard.now().wall),
         };
         if plan.is_clean_here() {
@@ -100,7 +100,7 @@ impl Bridge {
     /// Has the session collect messages, though the other broker has not been reached yet.
     fn prepare_session(&mut self, shard: &mut Shard) -> Result<(), String> {
         let opened = self.plan.session.open(shard, 1)?;
-        self.memory.owes_retained |= opened.has_grown;
+        self.state.owes_retained |= opened.has_grown;
         shard.disconnect_local(opened.local);
         Ok(())
     }
@@ -123,13 +123,13 @@ impl Bridge {
     /// There is no connection.
     fn adopt(&mut self, shard: &mut Shard, plan: Arc<BridgePlan>) {
         if self.plan.state_topic != plan.state_topic {
-            self.clear_state(shard);
+            self.clear_announcement(shard);
         }
-        let mut old_filters = std::mem::take(&mut self.memory.old_filters);
+        let mut old_filters = std::mem::take(&mut self.state.old_filters);
         old_filters.extend(self.plan.incoming.filters.iter().map(|it| it.filter.clone()));
         old_filters.sort_unstable();
         old_filters.dedup();
-        self.memory = Memory { old_filters, owes_retained: self.memory.owes_retained, ..Memory::new(&plan) };
+        self.state = BridgeState { old_filters, owes_retained: self.state.owes_retained, ..BridgeState::new(&plan) };
         self.report.name.clone_from(&plan.config.name);
         (self.plan, self.address, self.tried, self.closed_in_greeting) = (plan, 0, 0, 0);
         self.backoff.reset();
@@ -138,47 +138,47 @@ impl Bridge {
 
     pub fn remove(mut self, shard: &mut Shard, calls: &mut Calls) {
         self.hang_up(shard, calls);
-        self.clear_state(shard);
+        self.clear_announcement(shard);
         self.session().retire(shard);
     }
 
     pub fn hang_up(&mut self, shard: &mut Shard, calls: &mut Calls) {
         if let Some(connection) = self.connection.take() {
-            connection.close(shard, calls, self.memory.dialect.notifies);
+            connection.close(shard, calls, self.state.dialect.notifies);
         }
         self.after_connection(shard, calls);
     }
 
     fn after_connection(&mut self, shard: &mut Shard, calls: &mut Calls) {
         self.end_probe(calls);
-        self.show(shard, false);
+        self.announce(shard, false);
         if self.plan.is_clean_here() {
             self.plan.session.discard(shard);
         }
     }
 
-    fn show(&mut self, shard: &mut Shard, up: bool) {
+    fn announce(&mut self, shard: &mut Shard, up: bool) {
         if up {
             self.report.note_up(&self.plan.config.url[self.address], shard.now().wall);
         } else {
             self.report.note_down(shard.now().wall);
         }
-        if self.shown.replace(up) != Some(up)
+        if self.announced.replace(up) != Some(up)
             && let Some(topic) = self.plan.state_topic.as_deref().filter(|_| !shard.is_stopping())
         {
             shard.publish_state(topic, if up { b"1" } else { b"0" });
         }
     }
 
-    fn clear_state(&mut self, shard: &mut Shard) {
-        if let (Some(_), Some(topic)) = (self.shown.take(), &self.plan.state_topic) {
+    fn clear_announcement(&mut self, shard: &mut Shard) {
+        if let (Some(_), Some(topic)) = (self.announced.take(), &self.plan.state_topic) {
             shard.publish_state(topic, b"");
         }
     }
 
     /// Runs a step of the connection, if there is one.
     fn step<T>(&mut self, shard: &mut Shard, step: impl FnOnce(&mut Connection, &mut Context<'_>) -> T) -> Option<T> {
-        let mut cx = Context { shard, plan: &self.plan, memory: &mut self.memory, report: &mut self.report };
+        let mut cx = Context { shard, plan: &self.plan, state: &mut self.state, report: &mut self.report };
         Some(step(self.connection.as_mut()?, &mut cx))
     }
 
@@ -207,15 +207,15 @@ impl Bridge {
             return self.fail(shard, calls, failure);
         }
         if !self.connection.as_ref().is_some_and(|it| it.is_up()) {
-            if self.shown.is_none() && self.show_by <= now {
-                self.show(shard, false);
+            if self.announced.is_none() && self.announce_by <= now {
+                self.announce(shard, false);
             }
             return;
         }
         if !self.report.up {
-            (self.memory.has_subscribed, self.closed_in_greeting, self.probe_at) = (true, 0, now + PROBE_INTERVAL);
-            self.memory.old_filters.clear();
-            self.show(shard, true);
+            (self.state.has_subscribed, self.closed_in_greeting, self.probe_at) = (true, 0, now + PROBE_INTERVAL);
+            self.state.old_filters.clear();
+            self.announce(shard, true);
         }
         if self.address > 0 && !self.plan.config.round_robin && self.probe.is_none() && self.probe_at <= now {
             let link = *self.probe.insert(calls.new_link());
@@ -235,18 +235,18 @@ impl Bridge {
             self.adopt(shard, plan);
         }
         if !self.session().exists(shard) {
-            self.memory.suspects = Suspects::default();
+            self.state.suspects = Suspects::default();
             if let Err(text) = self.prepare_session(shard) {
                 return self.fail(shard, calls, Failure::other(text));
             }
         }
-        let connection = Connection::dial(calls, &self.plan, self.address, &self.memory.dialect, shard.now().steady);
+        let connection = Connection::dial(calls, &self.plan, self.address, &self.state.dialect, shard.now().steady);
         self.connection = Some(Box::new(connection));
     }
 
     fn move_to(&mut self, address: usize) {
         if std::mem::replace(&mut self.address, address) != address {
-            (self.memory.dialect, self.memory.has_subscribed) = (Dialect::new(&self.plan), false);
+            (self.state.dialect, self.state.has_subscribed) = (Dialect::new(&self.plan), false);
         }
     }
 
@@ -260,11 +260,11 @@ impl Bridge {
         }
         self.after_connection(shard, calls);
         self.dial_at = now.steady;
-        let prevented_echo = self.memory.dialect.prevents_echo();
+        let prevented_echo = self.state.dialect.prevents_echo();
         if let Cause::Refused(code) = cause
-            && self.memory.dialect.step_down(code)
+            && self.state.dialect.step_down(code)
         {
-            if prevented_echo && !self.memory.dialect.prevents_echo() && plan.can_echo() {
+            if prevented_echo && !self.state.dialect.prevents_echo() && plan.can_echo() {
                 self.report.note_trouble(format!("it {ECHO}"), now.wall);
             }
             return;
@@ -286,21 +286,21 @@ impl Bridge {
         let (is_stable, oldest, was_up) =
             (shard.now().steady - relay.since >= STABLE, relay.outbound.oldest(), relay.is_up());
         let is_early = cause == Cause::Closed && !is_stable;
-        self.memory.closed_early = if is_early { self.memory.closed_early.saturating_add(1) } else { 0 };
+        self.state.closed_early = if is_early { self.state.closed_early.saturating_add(1) } else { 0 };
         let blamed = oldest.filter(|_| is_early || cause == Cause::Unanswered);
         if let Some(packet_id) = blamed {
-            self.memory.suspects.blame(packet_id);
-        } else if is_early && !was_up && self.memory.dialect.notifies {
+            self.state.suspects.blame(packet_id);
+        } else if is_early && !was_up && self.state.dialect.notifies {
             self.closed_in_greeting += 1;
             if self.closed_in_greeting >= CLOSED_BEFORE_NO_STATE {
-                self.memory.dialect.notifies = false;
+                self.state.dialect.notifies = false;
                 let reason = "the other broker keeps closing the connection, so the bridge's state is no longer \
                               published there; set notifications = \"local\"";
                 self.report.note_trouble(reason.into(), shard.now().wall);
             }
         }
         // The search for a message at fault holds up those behind it, so it is not drawn out.
-        if is_stable || (blamed.is_some() && self.memory.suspects.go_one_at_a_time()) {
+        if is_stable || (blamed.is_some() && self.state.suspects.go_one_at_a_time()) {
             self.backoff.reset();
         }
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::dialect::Dialect;
 use super::failure::{Cause, Failure};
-use super::memory::Context;
 use super::relay::Relay;
+use super::state::Context;
 use crate::bridge::calls::{Call, Calls, LinkEvent, LinkId};
 use crate::bridge::plan::BridgePlan;
 use crate::packet::{Packet, Properties, ReasonCode};
@@ -125,7 +125,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Takes leave. A will, which says that the bridge is down, is to be published all the same.
+    /// Sends DISCONNECT. A will, which says that the bridge is down, is to be published all the same.
     pub fn close(mut self, shard: &mut Shard, calls: &mut Calls, has_will: bool) {
         let reason = if has_will { ReasonCode::DISCONNECT_WITH_WILL } else { ReasonCode::SUCCESS };
         self.protocol.disconnect(reason, Properties::NONE, &mut self.out);

@@ -1,7 +1,7 @@
 //! What a bridge sends of its own accord after CONNACK: its state and its subscriptions.
 
 use super::failure::explained;
-use super::memory::Context;
+use super::state::Context;
 use crate::config::Direction;
 use crate::delivery::next_packet_id;
 use crate::packet::{
@@ -27,8 +27,8 @@ enum Request {
 
 impl Greeting {
     pub fn send(cx: &mut Context<'_>, limits: &Limits, session_present: bool, out: &mut Vec<u8>) -> Self {
-        let (mut greeting, plan, version) = (Self::default(), cx.plan, cx.memory.dialect.version);
-        if let Some(topic) = plan.state_topic.as_deref().filter(|_| cx.memory.dialect.notifies) {
+        let (mut greeting, plan, version) = (Self::default(), cx.plan, cx.state.dialect.version);
+        if let Some(topic) = plan.state_topic.as_deref().filter(|_| cx.state.dialect.notifies) {
             // The other broker may hold packet identifiers of QoS 2 messages that the session has yet to name, and
             // Mosquitto drops such a message when a PUBLISH has the same.
             let qos = if plan.outgoing.has_qos_2() { QoS::AtMostOnce } else { QoS::AtLeastOnce.min(limits.max_qos) };
@@ -37,14 +37,14 @@ impl Greeting {
             Publish { dup: false, qos, retain, topic, packet_id, properties, payload: b"1" }.encode(version, out);
             greeting.awaits_pong = qos == QoS::AtMostOnce;
         }
-        cx.memory.has_subscribed &= session_present;
+        cx.state.has_subscribed &= session_present;
         for wanted in &plan.incoming.filters {
             let repeats = wanted.repeats_retained || !session_present;
             let retain_handling = if repeats { RetainHandling::Always } else { RetainHandling::IfNew };
             let qos = wanted.options.qos.min(limits.max_qos);
             if !is_supported(&wanted.filter, limits) {
                 cx.note_trouble(format!("the other broker has no subscriptions such as {:?}", excerpt(&wanted.filter)));
-            } else if repeats || version == Version::V5 || !cx.memory.has_subscribed {
+            } else if repeats || version == Version::V5 || !cx.state.has_subscribed {
                 greeting.subscribe(
                     cx,
                     &wanted.filter,
@@ -55,13 +55,13 @@ impl Greeting {
         }
         let only_out =
             plan.config.topics.iter().filter(|it| it.direction == Direction::Out && plan.config.attempt_unsubscribe);
-        for filter in only_out.map(|it| it.remote_filter()).chain(cx.memory.old_filters.clone()) {
+        for filter in only_out.map(|it| it.remote_filter()).chain(cx.state.old_filters.clone()) {
             if !plan.incoming.has(&filter) && is_supported(&filter, limits) {
                 let packet_id = greeting.add(cx, Request::Unsubscribe);
                 Unsubscribe::encode(version, packet_id, Properties::NONE, [filter.as_str()], out);
             }
         }
-        greeting.awaits_pong |= cx.memory.suspects.go_one_at_a_time();
+        greeting.awaits_pong |= cx.state.suspects.go_one_at_a_time();
         if greeting.awaits_pong {
             out.extend_from_slice(&PINGREQ);
         }
@@ -70,13 +70,13 @@ impl Greeting {
 
     fn subscribe(&mut self, cx: &mut Context<'_>, filter: &str, options: SubscriptionOptions, out: &mut Vec<u8>) {
         let packet_id = self.add(cx, Request::Subscribe(filter.into(), options));
-        Subscribe::encode(cx.memory.dialect.version, packet_id, Properties::NONE, [(filter, options)], out);
+        Subscribe::encode(cx.state.dialect.version, packet_id, Properties::NONE, [(filter, options)], out);
     }
 
     fn add(&mut self, cx: &mut Context<'_>, request: Request) -> u16 {
-        cx.memory.last_packet_id = next_packet_id(cx.memory.last_packet_id);
-        self.requests.push((cx.memory.last_packet_id, request));
-        cx.memory.last_packet_id
+        cx.state.last_packet_id = next_packet_id(cx.state.last_packet_id);
+        self.requests.push((cx.state.last_packet_id, request));
+        cx.state.last_packet_id
     }
 
     pub fn is_answered(&self) -> bool {
@@ -111,9 +111,9 @@ impl Greeting {
         match ack.codes.first().map(|&code| ReasonCode::from(code)) {
             // The other broker still holds it for a QoS 2 message.
             Some(ReasonCode::PACKET_IDENTIFIER_IN_USE) => {
-                cx.memory.last_packet_id = ack.packet_id.wrapping_add(0x5555);
-                while is_in_flight(next_packet_id(cx.memory.last_packet_id)) {
-                    cx.memory.last_packet_id = next_packet_id(cx.memory.last_packet_id);
+                cx.state.last_packet_id = ack.packet_id.wrapping_add(0x5555);
+                while is_in_flight(next_packet_id(cx.state.last_packet_id)) {
+                    cx.state.last_packet_id = next_packet_id(cx.state.last_packet_id);
                 }
                 self.subscribe(cx, &filter, options, out);
             }

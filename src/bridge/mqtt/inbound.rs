@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Display;
 use std::mem;
 
-use super::memory::Context;
+use super::state::Context;
 use crate::limit::Limit;
 use crate::message::{Content, Message};
 use crate::packet::{AckKind, Properties, Property, Publish, QoS, ReasonCode, Version};
@@ -119,7 +119,7 @@ impl Inbound {
         let lacked_room = mem::take(&mut self.lacks_room);
         // MQTT 3.1 does not say when a session was lost, and another URL may be another broker. There only DUP tells
         // a repeat from a new message that has the same identifier.
-        let trusts_dup = cx.memory.dialect.version == Version::V31 || cx.plan.config.url.len() > 1;
+        let trusts_dup = cx.state.dialect.version == Version::V31 || cx.plan.config.url.len() > 1;
         if qos == QoS::ExactlyOnce && trusts_dup && !dup {
             cx.shard.forget_receipts_local(self.local, Some(packet_id));
         }

@@ -10,7 +10,7 @@ mod failure;
 mod suspects;
 mod throttle;
 
-mod memory;
+mod state;
 
 mod greeting;
 mod inbound;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::failure::{Cause, Failure, explained};
-use super::memory::Context;
+use super::state::Context;
 use super::suspects::ENDINGS_ALONE;
 use super::throttle::Throttle;
 use crate::message::{Delivery, Stage};
@@ -109,7 +109,7 @@ impl Outbound {
             }
             Ok(sent_qos) => {
                 if delivery.stage == Stage::Fresh && turn == self.last_turn {
-                    cx.memory.last_packet_id = packet_id;
+                    cx.state.last_packet_id = packet_id;
                 }
                 self.in_flight.push_back(InFlight { delivery, turn, sent_qos });
             }
@@ -117,7 +117,7 @@ impl Outbound {
                 cx.note_refused(delivery.message.topic(), &reason);
                 cx.shard.note_refused_local(self.local, &delivery);
                 self.throttle.note_given_up(turn);
-                cx.memory.suspects.clear(packet_id);
+                cx.state.suspects.clear(packet_id);
                 if given_qos == QoS::ExactlyOnce && delivery.stage == Stage::Sent {
                     // The other broker may hold its packet identifier, which only PUBREL frees.
                     cx.shard.acknowledge_local(self.local, AckKind::PubRec, packet_id);
@@ -131,7 +131,7 @@ impl Outbound {
     /// Gives the QoS that it was written with, or why it cannot be.
     fn write(&mut self, cx: &Context<'_>, delivery: &Delivery, out: &mut Vec<u8>) -> Result<QoS, String> {
         let (content, packet_id) = (delivery.message.content(), delivery.packet_id);
-        if cx.memory.suspects.is_at_fault(packet_id) {
+        if cx.state.suspects.is_at_fault(packet_id) {
             return Err(format!(
                 "the other broker did not take it on {ENDINGS_ALONE} connections that worked otherwise"
             ));
@@ -186,7 +186,7 @@ impl Outbound {
             return Err(Violation::Unexpected(kind.name()));
         }
         self.watched.take_if(|(watched, _)| *watched == packet_id);
-        cx.memory.suspects.clear(packet_id);
+        cx.state.suspects.clear(packet_id);
         if Throttle::may_pass(reason) {
             let (refused, now) = ((delivery, explained(reason, properties)), cx.shard.now().steady);
             self.throttle.note_refused(turn, refused, now, cx.shard.rng());

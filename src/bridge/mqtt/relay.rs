@@ -3,8 +3,8 @@
 use super::failure::Failure;
 use super::greeting::Greeting;
 use super::inbound::Inbound;
-use super::memory::Context;
 use super::outbound::Outbound;
+use super::state::Context;
 use crate::message::{Delivery, Subscription};
 use crate::packet::{Ack, AckKind, PINGRESP, Packet, ReasonCode, RetainHandling, SubscriptionOptions, Version};
 use crate::protocol::{Limits, OLD_QOS_2_WINDOW, Violation};
@@ -32,7 +32,7 @@ pub(super) struct Relay {
 
 impl Relay {
     pub fn begin(cx: &mut Context<'_>, mut limits: Limits, session_present: bool) -> Result<Self, Failure> {
-        let (config, version) = (&cx.plan.config, cx.memory.dialect.version);
+        let (config, version) = (&cx.plan.config, cx.state.dialect.version);
         // MQTT 3.1 has no such flag.
         let session_present = session_present || (version == Version::V31 && !config.clean_start);
         limits.max_packet_size =
@@ -43,7 +43,7 @@ impl Relay {
         }
         let opened = cx.plan.session.open(cx.shard, window).map_err(Failure::other)?;
         let local = opened.local;
-        cx.memory.owes_retained |= opened.has_grown || !session_present;
+        cx.state.owes_retained |= opened.has_grown || !session_present;
         replay_retained(cx, local);
         if !session_present {
             cx.shard.forget_receipts_local(local, None);
@@ -104,7 +104,7 @@ impl Relay {
     pub fn send(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Result<(), Failure> {
         if self.greeting.is_none() && cx.shard.is_open(self.gate) {
             self.greeting = Some(Greeting::send(cx, &self.limits, self.session_present, out));
-            cx.shard.skip_packet_ids_local(self.local, cx.memory.last_packet_id);
+            cx.shard.skip_packet_ids_local(self.local, cx.state.last_packet_id);
         }
         self.outbound.retry(cx, out);
         loop {
@@ -117,7 +117,7 @@ impl Relay {
                 && self.held.is_none()
                 && self.outbound.has_room()
                 && out.len() < BATCH_BYTES
-                && (!cx.memory.suspects.go_one_at_a_time() || (self.is_up() && self.outbound.oldest().is_none()));
+                && (!cx.state.suspects.go_one_at_a_time() || (self.is_up() && self.outbound.oldest().is_none()));
             match if has_room { cx.shard.poll_local(self.local) } else { cx.shard.poll_local_reply(self.local) } {
                 None => return self.outbound.watch(cx.shard.now().steady, out),
                 Some(LocalEvent::Ready) => {}
@@ -131,7 +131,7 @@ impl Relay {
                         reason = ReasonCode::SUCCESS;
                     }
                     self.inbound.note_answered();
-                    Ack::new(kind, packet_id, reason).encode(cx.memory.dialect.version, out);
+                    Ack::new(kind, packet_id, reason).encode(cx.state.dialect.version, out);
                 }
                 Some(LocalEvent::Closed(reason)) => return Err(Failure::other(cx.plan.session.describe(&reason))),
             }
@@ -141,9 +141,9 @@ impl Relay {
 
 /// Subscribes again to the topics whose retained messages are to go out, which puts those behind the backlog.
 fn replay_retained(cx: &mut Context<'_>, local: LocalId) {
-    let (plan, owes_all) = (cx.plan, cx.memory.owes_retained);
+    let (plan, owes_all) = (cx.plan, cx.state.owes_retained);
     let mut due = plan.outgoing.filters.iter().filter(|it| owes_all || it.repeats_retained).peekable();
-    if cx.memory.closed_early >= CLOSED_BEFORE_NO_RETAINED && due.peek().is_some() {
+    if cx.state.closed_early >= CLOSED_BEFORE_NO_RETAINED && due.peek().is_some() {
         return cx.note_trouble(
             "the other broker keeps closing the connection, so no retained messages go on this one".into(),
         );
@@ -153,5 +153,5 @@ fn replay_retained(cx: &mut Context<'_>, local: LocalId) {
         // It is refused only while earlier replays still wait, and those will do.
         let _ = cx.shard.subscribe_local(local, &wanted.filter, Subscription { options, id: 0 });
     }
-    cx.memory.owes_retained = false;
+    cx.state.owes_retained = false;
 }

@@ -1,7 +1,7 @@
 //! Several nodes' histories as one, while all of them record.
 
 use super::*;
-use crate::history::{Investigation, Joint, encode_item};
+use crate::history::{Investigation, ReplayMerger, encode_item};
 use crate::message::Mark;
 use crate::observe::Cuts;
 use crate::packet::Property;
@@ -101,8 +101,8 @@ fn what_another_node_takes_while_a_replay_begins_is_either_past_or_live() {
     arrive(&there.publish(0, "6"));
     arrive(&here.publish(9, "7"));
 
-    let mut joint = Joint::new(realm.id, 0, 3);
-    joint.break_off(2, here.now.wall, "silence".into());
+    let mut merger = ReplayMerger::new(realm.id, 0, 3);
+    merger.break_off(2, here.now.wall, "silence".into());
     for (part, node, cuts) in [(0, &mut here, past.cuts.copy()), (1, &mut there, Cuts::at(line))] {
         node.observer.flush();
         let own = node.recorder.tap.begin_part(node.realms.default_realm(), past.wanted.clone(), cuts).unwrap();
@@ -114,12 +114,12 @@ fn what_another_node_takes_while_a_replay_begins_is_either_past_or_live() {
             }
         }
         encode_item(None, &mut bytes);
-        assert_eq!(joint.poll().err(), Some(part));
+        assert_eq!(merger.poll().err(), Some(part));
         for piece in bytes.chunks(7) {
-            joint.add_bytes(part, piece);
+            merger.add_bytes(part, piece);
         }
     }
-    let chunk = joint.poll().ok().unwrap();
+    let chunk = merger.poll().ok().unwrap();
 
     let text = |item: &Recalled| match item {
         Recalled::Notice(_) => "notice".to_owned(),

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use crate::admin::http::reply::{Answer, Refusal, content};
 use crate::admin::members::{Inquiry, Member, Members, named, node_question};
 use crate::admin::routes::api::Api;
-use crate::history::{Joint, encode_item};
+use crate::history::{ReplayMerger, encode_item};
 use crate::observe::{Cuts, Past, Recall, Recalled, Wanted};
 use crate::server::ShardCommand;
 
@@ -66,9 +66,9 @@ async fn supply(api: Arc<Api>, members: Arc<Members>, past: Weak<Past>) -> Optio
         sleep(SETTLING).await;
         past.upgrade()?;
     }
-    let (mut joint, mut sources) = open_parts(&api, Inquiry::new(members), &*past.upgrade()?).await;
+    let (mut merger, mut sources) = open_parts(&api, Inquiry::new(members), &*past.upgrade()?).await;
     loop {
-        match joint.poll() {
+        match merger.poll() {
             Ok(chunk) => {
                 let is_last = chunk.is_last;
                 past.upgrade()?.give(chunk);
@@ -78,10 +78,10 @@ async fn supply(api: Arc<Api>, members: Arc<Members>, past: Weak<Past>) -> Optio
                 Past::await_request(&past).await?;
             }
             Err(part) => match &mut sources[part] {
-                Source::Own(recall) => joint.add_item(part, next_item(recall).await),
+                Source::Own(recall) => merger.add_item(part, next_item(recall).await),
                 Source::Other(member, body) => match member.read(body).await {
-                    Some(bytes) => joint.add_bytes(part, &bytes),
-                    None => joint.break_off(part, api.hub.now().wall, did_not_answer(&member.name)),
+                    Some(bytes) => merger.add_bytes(part, &bytes),
+                    None => merger.break_off(part, api.hub.now().wall, did_not_answer(&member.name)),
                 },
             },
         }
@@ -93,7 +93,7 @@ fn did_not_answer(node: &str) -> String {
 }
 
 /// Draws the line, and asks each node for what lies before it.
-async fn open_parts(api: &Api, mut inquiry: Inquiry, past: &Past) -> (Joint, Vec<Source>) {
+async fn open_parts(api: &Api, mut inquiry: Inquiry, past: &Past) -> (ReplayMerger, Vec<Source>) {
     inquiry.asked.retain(|member| !member.is_self());
     let ticks = inquiry.collect::<LastTick>(&node_question(LAST_TICK, &())).await.unwrap_or_default();
     let (line, lacks_node) = past.draw_line(ticks.iter().map(|(_, it)| (it.number, it.tick)));
@@ -116,20 +116,20 @@ async fn open_parts(api: &Api, mut inquiry: Inquiry, past: &Past) -> (Joint, Vec
     let lacks_own = own.is_none();
     sources.extend(own.map(|part| Source::Own(Recall::new(part, true))));
 
-    let (mut joint, now) = (Joint::new(past.realm.id, past.wanted.since, sources.len()), api.hub.now().wall);
+    let (mut merger, now) = (ReplayMerger::new(past.realm.id, past.wanted.since, sources.len()), api.hub.now().wall);
     for node in &inquiry.silent {
-        joint.note_missing(now, did_not_answer(node));
+        merger.note_missing(now, did_not_answer(node));
     }
     for (node, at) in inquiry.members.gone_since(past.wanted.since) {
-        joint.note_missing(at, format!("{} has gone, and its history with it", named([node])));
+        merger.note_missing(at, format!("{} has gone, and its history with it", named([node])));
     }
     if lacks_node && inquiry.silent.is_empty() {
-        joint.note_missing(now, "a node joined or left just then".into());
+        merger.note_missing(now, "a node joined or left just then".into());
     }
     if lacks_own {
-        joint.note_missing(now, "too many replays are under way".into());
+        merger.note_missing(now, "too many replays are under way".into());
     }
-    (joint, sources)
+    (merger, sources)
 }
 
 /// `None` at the end.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::replay::{CHUNK_BYTES, Unmentioned};
+use super::replay::{CHUNK_BYTES, PendingGaps};
 use crate::message::{Content, Mark, Message};
 use crate::observe::{Chunk, Event, Recalled};
 use crate::packet::{Properties, QoS};
@@ -55,19 +55,19 @@ struct Part {
     reached: u64,
 }
 
-pub(crate) struct Joint {
+pub(crate) struct ReplayMerger {
     realm: RealmId,
     since: u64,
     parts: Vec<Part>,
-    unmentioned: Unmentioned,
+    pending_gaps: PendingGaps,
     chunk: Vec<Recalled>,
     chunk_bytes: usize,
 }
 
-impl Joint {
+impl ReplayMerger {
     pub(crate) fn new(realm: RealmId, since: u64, parts: usize) -> Self {
         let parts = (0..parts).map(|_| Part { reached: since, ..Part::default() }).collect();
-        Self { realm, since, parts, unmentioned: Unmentioned::default(), chunk: Vec::new(), chunk_bytes: 0 }
+        Self { realm, since, parts, pending_gaps: PendingGaps::default(), chunk: Vec::new(), chunk_bytes: 0 }
     }
 
     /// The next chunk, or the part that has to be given more first.
@@ -85,7 +85,7 @@ impl Joint {
             match first.and_then(|part| part.items.pop_front()) {
                 Some(Recalled::Message(place, message)) => {
                     self.chunk_bytes += message.size();
-                    self.chunk.push(Recalled::Message(place, self.unmentioned.mention(place.0, message)));
+                    self.chunk.push(Recalled::Message(place, self.pending_gaps.mention(place.0, message)));
                 }
                 Some(notice) => self.chunk.push(notice),
                 None => is_last = true,
@@ -125,11 +125,11 @@ impl Joint {
     /// The rest of this part will not come.
     pub(crate) fn break_off(&mut self, part: usize, now: u64, reason: String) {
         self.parts[part].has_ended = true;
-        self.chunk.push(self.unmentioned.add(Event::gap(self.parts[part].reached, now, None, reason)));
+        self.chunk.push(self.pending_gaps.add(Event::gap(self.parts[part].reached, now, None, reason)));
     }
 
     /// Something from the start of the past `until` then is in no part.
     pub(crate) fn note_missing(&mut self, until: u64, reason: String) {
-        self.chunk.push(self.unmentioned.add(Event::gap(self.since, until, None, reason)));
+        self.chunk.push(self.pending_gaps.add(Event::gap(self.since, until, None, reason)));
     }
 }

@@ -6,7 +6,7 @@ use crate::bridge::plan::BridgePlan;
 use crate::bridge::report::Report;
 use crate::shard::Shard;
 
-pub(super) struct Memory {
+pub(super) struct BridgeState {
     pub dialect: Dialect,
     pub suspects: Suspects,
     /// The last packet identifier that was new on the wire.
@@ -21,7 +21,7 @@ pub(super) struct Memory {
     pub closed_early: u8,
 }
 
-impl Memory {
+impl BridgeState {
     pub fn new(plan: &BridgePlan) -> Self {
         Self {
             dialect: Dialect::new(plan),
@@ -39,7 +39,7 @@ impl Memory {
 pub(super) struct Context<'a> {
     pub shard: &'a mut Shard,
     pub plan: &'a BridgePlan,
-    pub memory: &'a mut Memory,
+    pub state: &'a mut BridgeState,
     pub report: &'a mut Report,
 }
 
