@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
+use crate::transport::{parse_scheme, scheme};
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ListenUrl {
     pub tls: bool,
@@ -28,21 +30,18 @@ pub(crate) enum Hosts {
     Name(String),
 }
 
-/// Each scheme, whether it has TLS and WebSocket, and its usual port.
-const SCHEMES: [(&str, bool, bool, u16); 4] =
-    [("mqtt", false, false, 1883), ("mqtts", true, false, 8883), ("ws", false, true, 80), ("wss", true, true, 443)];
-
 /// The room in a `sockaddr_un`.
 const MAX_SOCKET_PATH: usize = 107;
 
 impl ListenUrl {
     /// An error continues a sentence about the text. `resolve` completes the path of a Unix socket.
     pub(super) fn parse(text: &str, resolve: impl FnOnce(&str) -> PathBuf) -> Result<Self, &'static str> {
-        let (scheme, rest) = text.trim().split_once("://").ok_or("has no scheme")?;
-        let scheme = scheme.to_ascii_lowercase();
-        let over_unix = if scheme == "unix" { Some("mqtt") } else { scheme.strip_suffix("+unix") };
-        let known = SCHEMES.into_iter().find(|(name, ..)| *name == over_unix.unwrap_or(&scheme));
-        let (_, tls, websocket, usual_port) = known.ok_or("has a scheme that no listener speaks")?;
+        let (name, rest) = text.trim().split_once("://").ok_or("has no scheme")?;
+        let name = name.to_ascii_lowercase();
+        let over_unix = if name == "unix" { Some("mqtt") } else { name.strip_suffix("+unix") };
+        let (websocket, tls) =
+            parse_scheme(over_unix.unwrap_or(&name)).ok_or("has a scheme that no listener speaks")?;
+        let (_, usual_port) = scheme(websocket, tls);
         if rest.contains(char::is_control) {
             return Err("holds a control character");
         }
@@ -58,7 +57,7 @@ impl ListenUrl {
     }
 
     pub(crate) fn scheme(&self) -> &'static str {
-        SCHEMES[usize::from(self.tls) + 2 * usize::from(self.websocket)].0
+        scheme(self.websocket, self.tls).0
     }
 
     /// `None` for a Unix socket.

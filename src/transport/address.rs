@@ -29,6 +29,12 @@ pub(crate) fn scheme(websocket: bool, tls: bool) -> (&'static str, u16) {
     }
 }
 
+/// Whether the scheme of this name has WebSocket, and whether it has TLS.
+pub(crate) fn parse_scheme(name: &str) -> Option<(bool, bool)> {
+    let all = [(false, false), (false, true), (true, false), (true, true)];
+    all.into_iter().find(|&(websocket, tls)| scheme(websocket, tls).0.eq_ignore_ascii_case(name))
+}
+
 impl BrokerUrl {
     pub(crate) fn port(&self) -> u16 {
         self.port.unwrap_or(scheme(self.websocket.is_some(), self.tls).1)
@@ -47,13 +53,7 @@ impl BrokerUrl {
     /// RFC 3986, section 3.
     fn split(text: &str, ends_with_slash: bool) -> Result<Self, &'static str> {
         let (name, rest) = text.split_once(':').unwrap_or_default();
-        let (websocket, tls) = match name.to_ascii_lowercase().as_str() {
-            "mqtt" => (false, false),
-            "mqtts" => (false, true),
-            "ws" => (true, false),
-            "wss" => (true, true),
-            _ => return Err("it has to begin with mqtt://, mqtts://, ws:// or wss://"),
-        };
+        let (websocket, tls) = parse_scheme(name).ok_or("it has to begin with mqtt://, mqtts://, ws:// or wss://")?;
         let rest = rest.strip_prefix("//").ok_or("it has no host")?;
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (login, address) = authority.rsplit_once('@').unwrap_or(("", authority));

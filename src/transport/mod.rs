@@ -13,7 +13,7 @@ mod tests;
 mod tls;
 mod websocket;
 
-pub(crate) use address::{BrokerUrl, scheme};
+pub(crate) use address::{BrokerUrl, parse_scheme, scheme};
 pub(crate) use detect::misdirected;
 pub(crate) use error::TransportError;
 pub(crate) use layers::{ClientOptions, Layers, Relayed, ServerOptions};
