@@ -13,14 +13,14 @@ mod tests;
 mod tls;
 mod websocket;
 
-pub(crate) use address::{BrokerUrl, scheme};
+pub(crate) use address::{BrokerUrl, parse_scheme, scheme};
 pub(crate) use detect::misdirected;
 pub(crate) use error::TransportError;
 pub(crate) use layers::{ClientOptions, Layers, Relayed, ServerOptions};
 pub(crate) use proxy::ProxyRules;
 pub(crate) use tls::{
-    ClientTls, ClientTlsBase, ClientTlsOptions, Passphrase, ServerTls, TlsFileError, TlsFiles, TlsRules, TlsVersion,
-    remedy_for_unreadable,
+    ClientTls, ClientTlsBase, ClientTlsOptions, OptionNames, Passphrase, ServerTls, TlsFileError, TlsFiles, TlsRules,
+    TlsVersion, certificate_key_info, remedy_for_unreadable,
 };
 
 /// Which end of the connection we are.
