@@ -9,12 +9,12 @@ use super::api::DEFAULT_PORT;
 use crate::shared::failure::Failure;
 
 const EXAMPLES: &str = "\
-The address holds a token that is made for this run, so keep it to yourself. A broker with [http] enabled
-serves the same page at /, and asks for http.admin_token or http.read_token.
+The address holds a token that is made for this run, so keep it to yourself. A broker with [http]
+enabled serves the same page at /, and asks for http.admin_token or http.read_token.
 
 Examples:
   rusquitto dashboard                 Print an address to open, for the broker on port 1883
-  rusquitto dashboard -p 1884         For the broker on that port
+  rusquitto dashboard -p 1885         For the broker on that port
   rusquitto dashboard --read-only     The page can look, but not publish, clear or kick
   rusquitto dashboard --listen 8080   On a fixed port, as for: ssh -L 8080:localhost:8080 HOST";
 

@@ -53,6 +53,7 @@ fn remedy(kind: ErrorKind) -> Option<&'static str> {
             | ReasonCode::QUOTA_EXCEEDED
             | ReasonCode::MESSAGE_RATE_TOO_HIGH
             | ReasonCode::CONNECTION_RATE_EXCEEDED => "try again later, or check the broker's limits",
+            ReasonCode::IMPLEMENTATION_SPECIFIC_ERROR => "check the broker's settings, and its log",
             _ => "the broker's log may say why",
         },
         _ => return None,

@@ -18,7 +18,7 @@ Examples:
   rusquitto completions install                        Set up completion for your shell
   source <(rusquitto completions bash)                 Use it in this shell only
   rusquitto completions man ~/.local/share/man/man1    Then: man rusquitto-sub
-  rusquitto completions write completions              Write the scripts of all shells, as for a package";
+  rusquitto completions write completions              Write all scripts, as for a package";
 
 const FISH_INSTALL: &str = "complete -c rusquitto -n '__fish_seen_subcommand_from install' -f -a 'bash zsh fish'\n";
 
@@ -85,6 +85,10 @@ pub(crate) fn run(args: Args, cli: &Command) -> Result<ExitCode, Failure> {
         Task::Man { dir, compact } => {
             man::write_all(cli.clone(), &dir, compact).map_err(|error| unwritable(&dir, &error))?;
             writeln!(io::stderr(), "wrote the man pages to {}", dir.display())?;
+            if let Some(parent) = std::path::absolute(&dir)?.parent().filter(|_| dir.ends_with("man1")) {
+                let line = format!("export MANPATH={}:$MANPATH", quoted(parent));
+                writeln!(io::stderr(), "If man does not find them, add this to your shell's profile:\n  {line}")?;
+            }
         }
     }
     Ok(ExitCode::SUCCESS)

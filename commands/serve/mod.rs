@@ -19,7 +19,7 @@ Examples:
   rusquitto serve --set server.bind=0.0.0.0    Let other machines connect
   rusquitto serve broker.toml                  Use a settings file, and follow changes to it
   rusquitto serve broker.toml --check          Check that file and those it names
-  rusquitto serve -c mosquitto.conf            Take Mosquitto's place, on its settings and its database
+  rusquitto serve -c mosquitto.conf            Take Mosquitto's place, on its settings and data
 
 --set limits.max_qos=1 beats RUSQUITTO__LIMITS__MAX_QOS=1, which beats the file.
 `rusquitto config` prints every setting.";

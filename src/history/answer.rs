@@ -181,7 +181,8 @@ fn summary(stories: &[Story], has_more: bool, gaps: usize) -> String {
     let messages = match (stories.len(), has_more) {
         (0, _) => "No such message is on record.".into(),
         (count, false) => format!("{}: {counts}.", plural(count, "message")),
-        (count, true) => format!("The last {}: {counts}.", plural(count, "message")),
+        (1, true) => format!("The last message: {counts}."),
+        (count, true) => format!("The last {count} messages: {counts}."),
     };
     match gaps {
         0 => messages,

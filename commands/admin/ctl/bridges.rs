@@ -31,6 +31,9 @@ struct LastError {
 }
 
 pub(super) fn render(Bridges { bridges }: Bridges) -> String {
+    if bridges.is_empty() {
+        return "this broker has no bridge and no webhook; [[bridge]] or [[webhook]] in its settings adds one\n".into();
+    }
     let row = |it: &Bridge| {
         let [backlog, sent, received, refused, dropped] =
             [it.queued_messages, it.sent, it.received, it.refused, it.dropped].map(count);

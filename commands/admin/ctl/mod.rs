@@ -28,7 +28,7 @@ Examples:
   rusquitto ctl client plug-7               One client, and why it last disconnected
   rusquitto ctl kick plug-7 -p 1885         Close its connection, on the broker with that MQTT port
   rusquitto ctl trace --client plug-7       Follow its packets and messages
-  rusquitto ctl topics 'home/#'             The retained messages there, with their age and publisher
+  rusquitto ctl topics 'home/#'             Retained messages there, with their age and publisher
   rusquitto ctl groups                      The shared groups, and what waits for each
   rusquitto ctl nodes                       The nodes of its cluster, and how each is
   rusquitto ctl realm create demo --ttl 2h  Make a tenant that ends by itself
