@@ -71,17 +71,19 @@ mod shard;
 mod store;
 
 #[cfg(feature = "broker")]
+mod runtime;
+
+#[cfg(feature = "broker")]
+mod cluster;
+
+#[cfg(feature = "broker")]
 mod gateway;
+
 #[cfg(feature = "broker")]
 mod history;
 
 #[cfg(feature = "broker")]
 mod bridge;
-
-#[cfg(feature = "broker")]
-mod cluster;
-#[cfg(feature = "broker")]
-mod runtime;
 
 #[cfg(feature = "broker")]
 mod server;
@@ -93,10 +95,10 @@ mod admin;
 mod serve;
 
 #[cfg(feature = "broker")]
-mod import;
+pub mod embedded;
 
 #[cfg(feature = "broker")]
-pub mod embedded;
+mod import;
 
 #[cfg(feature = "client")]
 pub mod client;
@@ -107,17 +109,25 @@ pub mod bench;
 #[cfg(test)]
 mod simulation;
 
+#[cfg(test)]
+mod layout;
+
 #[cfg(feature = "broker")]
-pub use admin::{ApiClient, ApiError, Dashboard};
+pub use admin::{ApiClient, ApiError};
 #[cfg(feature = "broker")]
 pub use auth::{HashScheme, PasswdError, PasswdOutcome, PasswdTask, passwd};
 #[cfg(feature = "broker")]
 pub use config::default_settings;
-#[cfg(feature = "broker")]
-pub use import::{ImportError, import};
 pub use packet::{AuthMethod, QoS, ReasonCode, RetainHandling, Version};
 #[cfg(feature = "broker")]
 pub use serve::{ServeError, ServeOptions, serve, translate_mosquitto_conf};
-#[cfg(feature = "broker")]
-pub use store::Imported;
 pub use topic::{TopicError, TopicFilter, TopicName};
+
+// Public only because the binary is a crate of its own. They are no part of the API, and may change in any release.
+#[cfg(feature = "broker")]
+#[doc(hidden)]
+pub use {
+    admin::Dashboard,
+    import::{ImportError, import},
+    store::Imported,
+};

@@ -2,7 +2,7 @@
 //!
 //! The peers' observers hand over batches, and the [`Recorder`] appends each to a file as one compressed block. It is a
 //! record and not a promise: nothing waits for it, and what it cannot keep becomes a gap that answers mention.
-//! docs/history.md has the format.
+//! docs/file-formats.md has the format.
 
 // Each module imports only from those above it.
 mod block;
@@ -15,11 +15,11 @@ mod writer;
 
 mod erase;
 
+mod question;
+
 mod replay;
 
-mod joint;
-
-mod question;
+mod merge;
 
 mod messages;
 
@@ -43,8 +43,8 @@ mod recorder;
 mod tests;
 
 pub(crate) use answer::Investigation;
-pub(crate) use joint::{Joint, encode_item};
 pub(crate) use lookup::{Found, Lookup};
+pub(crate) use merge::{ReplayMerger, encode_item};
 pub(crate) use question::{Question, Scope};
 pub(crate) use recorder::{Recorder, Threads};
 #[cfg(test)]

@@ -9,11 +9,11 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject, SectionKind};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use x509_cert::der::Encode;
 
-use super::certificate::Certificate;
+use super::certificate::{Certificate, certificate_key_info};
 #[cfg(feature = "encrypted-keys")]
 use super::encrypted::{DecryptError, decrypt};
+use super::names::OptionNames;
 
 /// Room for a revocation list of a million certificates.
 const MAX_FILE: u64 = 64 * 1024 * 1024;
@@ -37,14 +37,15 @@ pub(crate) enum TlsFileError {
     File { path: PathBuf, line: Option<usize>, problem: Problem },
     #[error("{0} needs tls.client_ca_file\n  set that to the CA which signs the clients' certificates")]
     NeedsClientCa(&'static str),
-    #[error("a client certificate and its key go together\n  give both --cert and --key")]
-    HalfAnIdentity,
+    #[error("a client certificate and its key go together\n  give both {} and {}", .0.cert, .0.key)]
+    HalfAnIdentity(&'static OptionNames),
     #[error(
-        "this system has no root certificates\n  install the ca-certificates package, or name the broker's CA with --cafile"
+        "this system has no root certificates\n  install the ca-certificates package, or name the server's CA with {}",
+        .0.ca
     )]
-    NoSystemRoots,
-    #[error("an ALPN protocol name is 1 to 255 bytes long\n  correct --tls-alpn")]
-    InvalidAlpn,
+    NoSystemRoots(&'static OptionNames),
+    #[error("an ALPN protocol name is 1 to 255 bytes long\n  correct {}", .0.alpn)]
+    InvalidAlpn(&'static OptionNames),
     #[error("cannot set up TLS: {0}")]
     Library(#[from] rustls::Error),
 }
@@ -187,7 +188,7 @@ impl<'a> PemFile<'a> {
         let (line, key) = match (self.sections_of(&KEYS, "a private key"), &self.encrypted_key, passphrase) {
             #[cfg(feature = "encrypted-keys")]
             (Err(_), Some((line, block)), Some(passphrase)) => {
-                let key = decrypt(block, passphrase).map_err(|error| match error {
+                let key = decrypt(block, &passphrase.0).map_err(|error| match error {
                     DecryptError::WrongPassphrase => Problem::WrongPassphrase,
                     DecryptError::Unsupported => Problem::UnsupportedCipher,
                 });
@@ -259,8 +260,7 @@ pub(super) fn load_protected_identity(
         provider.key_provider.load_private_key(der).map_err(|_| keys.error_on_line(line, Problem::UnsupportedKey))?;
 
     let public_key = key.public_key().map(|key_info| key_info.to_vec());
-    let has_key =
-        |der: &[u8]| Certificate::parse(der).is_ok_and(|certificate| certificate.key_info.to_der().ok() == public_key);
+    let has_key = |der: &[u8]| certificate_key_info(der).is_some_and(|key_info| Some(key_info) == public_key);
     if has_key(&chain[0]) {
         return Ok(CertifiedKey::new(chain, key));
     }
