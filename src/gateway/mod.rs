@@ -62,6 +62,8 @@ pub(crate) enum Event {
     /// [`Realms`] has ended it, and its state is to be dropped.
     RealmEnded(RealmId),
     KeyReplaced,
+    /// The directory of realms is complete from now on.
+    RealmsKnown(Arc<Realms>),
 }
 
 /// What a gateway shares with the rest of its node.

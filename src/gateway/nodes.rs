@@ -211,7 +211,10 @@ impl Gateway {
         if is_whole {
             self.events
                 .extend(self.realms.retain_managed(|id| ids.contains(&id)).iter().map(|it| Event::RealmEnded(it.id)));
-            self.realms.mark_complete();
+            if !self.realms.is_complete() {
+                self.realms.mark_complete();
+                self.events.push_back(Event::RealmsKnown(self.realms.clone()));
+            }
             if let Learning::Underway { has_realms, .. } = &mut self.learning {
                 *has_realms = true;
             }

@@ -140,8 +140,9 @@ impl Realms {
         entries.filter_map(|(_, entry)| Some((entry.realm()?, entry.record().cloned()))).take(limit).collect()
     }
 
-    /// Makes or renews a managed realm. `is_reserved` says that the settings have a use for its name. `admit` is
-    /// asked only when a new one would otherwise be made, and may answer with the time to wait.
+    /// Makes or renews a managed realm. `is_reserved` says that the settings have a use for its name, so that
+    /// no new one may take it. `admit` is asked only when a new one would otherwise be made, and may answer with the
+    /// time to wait.
     pub(crate) fn post(
         &self,
         authority: &Authority,
@@ -153,13 +154,11 @@ impl Realms {
         request.check()?;
         let name = request.realm.as_str();
         authority.check_prefix(name)?;
-        if is_reserved {
-            return Err(RealmError::Reserved);
-        }
         let mut table = self.lock();
         table.expire(now);
         let posted = match table.realms.get(name) {
             Some(Entry::Managed(realm, record)) => renew(realm, record, authority, request, now)?,
+            _ if is_reserved => return Err(RealmError::Reserved),
             Some(Entry::Named(realm)) if realm.strong_count() > 0 => return Err(RealmError::Reserved),
             _ if table.managed >= MAX_MANAGED => return Err(RealmError::Full),
             _ => {
@@ -205,6 +204,11 @@ impl Realms {
         let realm = Realm::new(id, name);
         let is_deleted = |key: ClusterKey| record.is_none() && !table.is_incomplete && id != key.realm_id(name);
         match holder {
+            // A login has named it before this node knew of it.
+            Some(holder) if record.is_some() && table.is_incomplete && table.realms[name].record().is_none() => {
+                holder.end();
+                table.insert(&realm, record);
+            }
             Some(_) => realm.end(),
             None if self.cluster.is_some_and(is_deleted) => realm.end(),
             None => table.insert(&realm, record),
@@ -319,6 +323,18 @@ impl Table {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_managed_realm_outlives_a_use_of_its_name_before_the_node_knew_of_it() {
+        let realms = Realms::incomplete();
+        let early = realms.named("demo");
+        let record = RealmRecord { manager_key: "key".into(), created_at: 0, expires_at: None };
+
+        let restored = realms.restore(RealmId(7), "demo", Some(record));
+
+        assert!(early.is_ended() && !restored.is_ended());
+        assert_eq!(realms.managed("demo").unwrap().0.id, RealmId(7));
+    }
 
     #[test]
     fn a_named_realm_lasts_while_it_is_used() {

@@ -76,7 +76,12 @@ impl<W: Wake, Socket> Channels<W, Socket> {
     }
 
     /// Follows [`Self::change_settings`], so that every shard stamps the messages that a new webhook will get.
+    ///
+    /// A node of a cluster has none until it knows the realms, since it would take a managed one's name for another.
     pub fn change_bridges(&self, settings: &Settings, realms: &Realms) -> Answers<()> {
+        if !realms.is_complete() {
+            return Answers(Vec::new());
+        }
         let plans = bridge::plans(settings, realms);
         self.ask_all(|reply| ShardCommand::Bridges(plans.clone(), reply))
     }

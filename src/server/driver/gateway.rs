@@ -184,6 +184,7 @@ impl<W: Wake> GatewayDriver<W> {
                 }
                 Event::RealmEnded(realm) => channels.end_realm(realm),
                 Event::KeyReplaced => channels.post_to_all(|| ShardCommand::ReviewSessions),
+                Event::RealmsKnown(realms) => drop(channels.change_bridges(&self.settings, &realms)),
             }
         }
         if !self.is_ready && self.gateway.has_learned() {
