@@ -56,6 +56,11 @@ fn a_session_from_another_listener_shows_nothing_outside_the_mount_point() {
         publisher.publish_all(["secret", "site/live"].map(news));
 
         assert_eq!([(); 2].map(|()| roamer.receive().topic), ["queued", "live"]);
+        assert_eq!(
+            broker.ctl_json(&["status"])["dropped"]["forbidden"],
+            1,
+            "what waited for it is not lost in silence"
+        );
     });
 }
 

@@ -52,7 +52,7 @@ pub(in crate::auth) fn has_wildcard(name: &str) -> bool {
 }
 
 /// The part of the file that applies to one client.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct FileRules {
     own: Option<Arc<Tree>>,
     patterns: Option<Arc<Tree>>,

@@ -50,13 +50,15 @@ fn compile(filters: &[String]) -> Result<Arc<Tree>, ListError> {
 static MADE: AtomicU64 = AtomicU64::new(0);
 
 /// The checks allocate nothing, and cost about one comparison for each level of the topic.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Permissions {
     serial: u64,
     publish: SmallVec<[Arc<Tree>; 2]>,
     subscribe: SmallVec<[Arc<Tree>; 2]>,
     file: Option<FileRules>,
     names: Names,
+    /// It may receive only topics that begin with this.
+    prefix: Option<Box<str>>,
 }
 
 impl Permissions {
@@ -68,8 +70,7 @@ impl Permissions {
         client_id: Option<&str>,
     ) -> Option<Self> {
         let file = file.map(|file| file.rules_for(user, client_id));
-        let mut this =
-            Self { serial: 0, publish: SmallVec::new(), subscribe: SmallVec::new(), file, names: Names::default() };
+        let mut this = Self { file, ..Self::default() };
         for lists in lists {
             this.publish.extend(lists.publish.clone());
             this.subscribe.extend(lists.subscribe.clone());
@@ -82,6 +83,17 @@ impl Permissions {
         restricts.then(|| Self { serial: MADE.fetch_add(1, Ordering::Relaxed), ..this })
     }
 
+    /// With a `prefix`, they let no topic be received that lacks it.
+    pub(crate) fn within(permissions: Option<Arc<Self>>, prefix: Option<&str>) -> Option<Arc<Self>> {
+        let Some(prefix) = prefix else { return permissions };
+        let (serial, others) = (MADE.fetch_add(1, Ordering::Relaxed), permissions.map(Arc::unwrap_or_clone));
+        Some(Arc::new(Self { serial, prefix: Some(prefix.into()), ..others.unwrap_or_default() }))
+    }
+
+    pub(crate) fn prefix(&self) -> Option<&str> {
+        self.prefix.as_deref()
+    }
+
     /// What [`Self::may_receive`] goes by, for the node of a cluster that deals to this client from a backlog.
     pub(crate) fn encode_reading(&self, out: &mut Vec<u8>) {
         let put = |out: &mut Vec<u8>, tree: Option<&Tree>| {
@@ -90,6 +102,7 @@ impl Permissions {
             out.bytes(rules);
         };
         self.names.encode(out);
+        out.bytes(self.prefix().unwrap_or_default().as_bytes());
         out.number(self.file.is_some());
         for tree in self.file.iter().flat_map(FileRules::parts).chain(self.subscribe.iter().map(|tree| Some(&**tree))) {
             put(out, tree);
@@ -99,6 +112,7 @@ impl Permissions {
     pub(crate) fn decode_reading(mut input: &[u8]) -> Option<Self> {
         let take = |input: &mut &[u8]| Tree::decode(take_bytes(input)?).map(Arc::new);
         let (names, mut subscribe) = (Names::decode(&mut input)?, SmallVec::new());
+        let prefix = Some(str::from_utf8(take_bytes(&mut input)?).ok()?).filter(|it| !it.is_empty()).map(Box::from);
         let file = match take_number::<u8>(&mut input)? {
             0 => None,
             _ => Some(FileRules::from_parts([Some(take(&mut input)?), Some(take(&mut input)?)])),
@@ -106,7 +120,14 @@ impl Permissions {
         while !input.is_empty() {
             subscribe.push(take(&mut input)?);
         }
-        Some(Self { serial: MADE.fetch_add(1, Ordering::Relaxed), publish: SmallVec::new(), subscribe, file, names })
+        Some(Self {
+            serial: MADE.fetch_add(1, Ordering::Relaxed),
+            publish: SmallVec::new(),
+            subscribe,
+            file,
+            names,
+            prefix,
+        })
     }
 
     /// Unique in this process, so it can be the key of a cache.
@@ -140,11 +161,12 @@ impl Permissions {
 
     #[inline]
     pub(crate) fn may_receive(&self, topic: &str) -> bool {
-        self.listed(&self.subscribe, topic)
+        self.prefix().is_none_or(|prefix| topic.starts_with(prefix))
+            && self.listed(&self.subscribe, topic)
             && self.file.as_ref().is_none_or(|file| file.allows(READ, topic, &self.names))
     }
 
-    /// All the rules that [`Self::may_receive`] goes by.
+    /// All the rules that [`Self::may_receive`] goes by, apart from the prefix.
     pub(super) fn reading_rules(&self) -> impl Iterator<Item = (&Tree, &Names)> {
         let file = self.file.iter().flat_map(FileRules::trees);
         self.subscribe.iter().map(Arc::as_ref).chain(file).map(|tree| (tree, &self.names))

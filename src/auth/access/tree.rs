@@ -16,7 +16,7 @@ pub(super) const DENY: Access = 4;
 const FEW: usize = 4;
 
 /// What `%u` or `%c` stands for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Name {
     text: Box<str>,
     /// It is one literal level. Any other name could reach into somebody else's topics.
@@ -29,7 +29,7 @@ impl Name {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Names {
     pub user: Option<Name>,
     pub client: Option<Name>,

@@ -24,6 +24,15 @@ impl Connection {
         }
     }
 
+    /// The mount point, if one of these filters reaches outside it, as those of a session from another listener can.
+    /// What they match there has to be denied like any forbidden topic, so that a group deals it to another member.
+    pub fn mount_point_short_of(&self, mut filters: impl Iterator<Item = String>) -> Option<&str> {
+        let prefix = self.listener().mount_point()?;
+        let is_inside =
+            |text: &str| text == NOTICES || Filter::parse(text).is_ok_and(|it| it.pattern.starts_with(prefix));
+        filters.any(|text| !is_inside(&text)).then_some(prefix)
+    }
+
     /// The client's name for a topic. It has none for one outside the mount point, which a session that was made on
     /// another listener can still be subscribed to.
     pub fn unmount_topic<'a>(&self, topic: &'a str) -> Option<&'a str> {

@@ -112,7 +112,7 @@ impl Courier<'_> {
         }
     }
 
-    /// Writes a PUBLISH, or reports that the client cannot take one so large.
+    /// Writes a PUBLISH, or reports that it is too large for the client or outside its mount point.
     #[inline(always)]
     pub(super) fn write(
         &mut self,
@@ -131,16 +131,11 @@ impl Courier<'_> {
             if message_ref.content.properties.has_note() && !dup {
                 self.cx.sampler.note_written(message_ref.content.properties);
             }
-        } else if self
-            .connections
-            .socket(Some(outlet))
-            .is_none_or(|it| it.unmount_topic(message_ref.content.topic).is_some())
-        {
-            self.note_drops(
-                Loser::Session(id),
-                Lost::one(Mark::of(message_ref.content.properties)),
-                DropReason::TooLargeForClient,
-            );
+        } else {
+            let socket = self.connections.socket(Some(outlet));
+            let is_hidden = socket.is_some_and(|it| it.unmount_topic(message_ref.content.topic).is_none());
+            let reason = if is_hidden { DropReason::Forbidden } else { DropReason::TooLargeForClient };
+            self.note_drops(Loser::Session(id), Lost::one(Mark::of(message_ref.content.properties)), reason);
         }
         written
     }

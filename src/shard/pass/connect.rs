@@ -169,9 +169,13 @@ impl Shard {
             }
         };
         self.connections.attach(&mut self.cx, outlet, id);
-        let (session, socket) = (&mut self.sessions[id], self.connections.socket(Some(outlet)));
+        let socket = self.connections.socket(Some(outlet));
+        let prefix = socket.filter(|it| resumed && it.negotiated.is_mounted).and_then(|socket| {
+            socket.mount_point_short_of(self.sessions.subscriptions(&self.router, id).map(|(filter, _)| filter))
+        });
+        let session = &mut self.sessions[id];
         session.receive_maximum = self.connections.send_maximum(outlet);
-        session.go_online(&mut self.cx, outlet, applicant.identity, applicant.expiry, resumed);
+        session.go_online(&mut self.cx, outlet, applicant.identity, prefix, applicant.expiry, resumed);
         // A bridge or a webhook has its own lines in the log.
         if let Some(socket) = socket.filter(|_| self.cx.settings.config.logging.connections) {
             info!(

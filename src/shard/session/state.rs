@@ -173,10 +173,19 @@ impl Session {
     }
 
     /// Its client has connected. With persistence on, it is durable from now if it was `resumed` or is to outlast that.
-    pub fn go_online(&mut self, cx: &mut Context, outlet: Outlet, identity: Arc<Identity>, expiry: u32, resumed: bool) {
+    /// Until it next connects, it may receive only topics that begin with `prefix`.
+    pub fn go_online(
+        &mut self,
+        cx: &mut Context,
+        outlet: Outlet,
+        identity: Arc<Identity>,
+        prefix: Option<&str>,
+        expiry: u32,
+        resumed: bool,
+    ) {
         debug_assert!(self.outlet.is_none() && identity.realm().id == self.realm);
         (self.permissions, self.generation) =
-            (cx.settings.rules.permissions(&identity, &self.client_id), cx.generation);
+            (Permissions::within(cx.settings.rules.permissions(&identity, &self.client_id), prefix), cx.generation);
         (self.identity, self.outlet, self.expiry, self.ends_at) = (identity, Some(outlet), expiry, NEVER);
         if let Some(flow) = &mut self.flow {
             flow.set_offline(None);
@@ -227,7 +236,8 @@ impl Session {
     }
 
     fn take_up_permissions(&mut self, cx: &mut Context) -> bool {
-        let permissions = cx.settings.rules.permissions(&self.identity, &self.client_id);
+        let prefix = self.permissions().and_then(Permissions::prefix);
+        let permissions = Permissions::within(cx.settings.rules.permissions(&self.identity, &self.client_id), prefix);
         let has_changed = mem::replace(&mut self.permissions, permissions).is_some() || self.permissions.is_some();
         if has_changed {
             self.send_permissions(cx);
