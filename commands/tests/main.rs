@@ -18,3 +18,4 @@ mod secure;
 mod settings;
 mod soak;
 mod support;
+mod together;

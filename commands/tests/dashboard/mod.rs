@@ -14,15 +14,15 @@ const READER: &str = "the reader's token";
 const HTTP: &str = "[http]\nenabled = true\nadmin_token = \"the admin's token\"\nread_token = \"the reader's token\"\n";
 
 /// A running `rusquitto dashboard`.
-struct Dashboard {
+pub struct Dashboard {
     process: Process,
     url: String,
-    address: SocketAddr,
-    token: String,
+    pub address: SocketAddr,
+    pub token: String,
 }
 
 impl Dashboard {
-    fn of(broker: &Broker, flags: &[&str]) -> Self {
+    pub fn of(broker: &Broker, flags: &[&str]) -> Self {
         let process = Process::spawn(rusquitto().args(["dashboard", "-p", &broker.port().to_string()]).args(flags));
         let url = process.stdout.wait_for("http://");
         let (address, token) = url.strip_prefix("http://").unwrap().split_once("/#token=").unwrap();

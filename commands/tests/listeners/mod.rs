@@ -46,7 +46,7 @@ impl Broker {
     }
 
     #[track_caller]
-    fn enter(&self, listener: &str, connect: &Connect) -> Client {
+    pub fn enter(&self, listener: &str, connect: &Connect) -> Client {
         connect.over(self.socket(listener))
     }
 
