@@ -2,6 +2,9 @@
 //!
 //! `cargo test --test end_to_end soak -- --ignored --nocapture`
 
+mod history;
+mod workers;
+
 use std::io::Write;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -15,7 +18,8 @@ use crate::secure::links::layered;
 use crate::support::mqtt::Property::{MessageExpiry, WillDelay};
 use crate::support::mqtt::{Connect, Message, Packet, tcp};
 use crate::support::pki::Ca;
-use crate::support::{Broker, Signal};
+use crate::support::{Broker, Signal, eventually};
+use workers::Jobs;
 
 const LISTENERS: [&str; 4] = ["mqtt", "ws", "mqtts", "wss"];
 const RESTARTS: u32 = 30;
@@ -23,12 +27,17 @@ const RESTARTS: u32 = 30;
 const SAMPLES: u32 = 120;
 
 /// Each round's settings differ from the last, so that a reload has something to do.
-fn settings(round: u32) -> String {
+fn settings(round: u32, cloud_port: u16) -> String {
     format!(
         "auth.anonymous_publish = ['stream/#', 'churn/#', 'round/{round}']\n\
          [limits]\nmax_queued_bytes_per_client = '1 MiB'\nmax_subscriptions_per_client = {}\n\
-         [persistence]\nenabled = true\nmax_queued_bytes_per_client = '16 MiB'\nwill_grace = 1",
-        100 + round
+         [persistence]\nenabled = true\nmax_queued_bytes_per_client = '16 MiB'\nwill_grace = 1\n\
+         [groups]\nreassign_after = 2\n\
+         [history]\nenabled = true\nmax_size = {}\n\
+         [[bridge]]\nname = 'cloud'\nurl = 'mqtt://127.0.0.1:{cloud_port}'\nmin_backoff = '100ms'\nmax_backoff = 1\n\
+         topics = [{{ filter = 'stream/out', qos = 2 }}, {{ filter = 'stream/in', direction = 'in', qos = 2 }}]",
+        100 + round,
+        history::MAX_BYTES
     )
 }
 
@@ -40,15 +49,33 @@ fn nothing_acknowledged_is_lost_and_nothing_leaks() {
     let ca = Ca::new("soak");
     let tls = ca.client(None);
     let connector = |broker: &Broker, listener: &str| layered(tcp(broker.address(listener)), listener, &tls);
-    let broker = ca.setup(&settings(0)).start();
+    let cloud = Broker::start("persistence.enabled = true", 1);
+    let cloud_port = cloud.port();
+    let broker = ca.setup(&settings(0, cloud_port)).start();
+    eventually("the bridge is up", || broker.ctl_json(&["bridges"])["bridges"][0]["up"] == true);
+    workers::members()[0].to(&broker).subscribed(workers::GROUP, 1).disconnect();
     // Nobody comes for this queue, which stays at its limit.
     Connect::new("abandoned").expiring_after(u32::MAX).to(&broker).subscribed("stream/#", 1).disconnect();
     let (restarting, streams, mut samples) = (RestartingBroker::new(broker, &connector), streams(), Vec::new());
+    let cloud = RestartingBroker::new(cloud, &connector);
+    let [outward, inward] = ["stream/out", "stream/in"].map(|topic| paced(Stream::new(topic, 5, 2)));
+    let (job_stream, jobs) = (paced(Stream::new(workers::TOPIC, 5, 1)), Jobs::default());
 
     thread::scope(|scope| {
         scope.spawn(|| restarting.guarded(|| churn(&restarting)));
         scope.spawn(|| restarting.guarded(|| stall(&restarting)));
-        restarting.run(&streams, || {
+        let (edge, cloud, jobs) = (&restarting, &cloud, &jobs);
+        for (stream, from, to) in [(&outward, edge, cloud), (&inward, cloud, edge)] {
+            let subscriber = stream.subscribe(to);
+            scope.spawn(move || edge.guarded(|| cloud.guarded(|| stream.receive(to, subscriber))));
+            scope.spawn(move || edge.guarded(|| cloud.guarded(|| stream.publish(from))));
+        }
+        let job_stream = &job_stream;
+        scope.spawn(move || edge.guarded(|| job_stream.publish(edge)));
+        for (member, seed) in workers::members().into_iter().zip(0..) {
+            scope.spawn(move || edge.guarded(|| jobs.work(edge, &member, seed)));
+        }
+        let disturb = || {
             every(length / 3, RESTARTS, |round| {
                 let signal = if round % 5 == 0 { Signal::TERM } else { Signal::KILL };
                 restarting.with(assert_no_error);
@@ -56,26 +83,39 @@ fn nothing_acknowledged_is_lost_and_nothing_leaks() {
             });
             restarting.restart(Signal::KILL, |setup| setup.shards(4));
             every(length * 2 / 3, SAMPLES, |round| {
-                samples.push(restarting.with(|broker| reload_and_sample(broker, &ca, round)));
+                samples.push(restarting.with(|broker| reload_and_sample(broker, &ca, settings(round, cloud_port))));
+                restarting.with(history::assert_within_its_size);
+                if round % (SAMPLES / 8) == 0 {
+                    restarting.with(history::assert_it_answers);
+                }
             });
-            for stream in &streams {
+            for stream in streams.iter().chain([&outward, &inward]) {
                 stream.progress.wait_for_more(1);
             }
             restarting.with(assert_no_error);
             restarting.with(|broker| broker.process.stderr.wait_for_nth("reloaded", SAMPLES as usize / 2));
             restarting.restart(Signal::KILL, |setup| setup.shards(1));
-        });
+        };
+        cloud.run(&[], || restarting.run(&streams, disturb));
     });
 
     println!("{} messages arrived", streams.iter().map(|stream| stream.progress.get()).sum::<usize>());
+    println!("{} went out over the bridge, and {} came in", outward.progress.get(), inward.progress.get());
+    println!("{} jobs were done", jobs.count());
+    assert_eq!(jobs.count(), job_stream.acknowledged.get());
+    cloud.with(assert_no_error);
     assert_flat("KiB of memory", samples.iter().map(|sample| sample.memory_kib), 2048);
     assert_flat("descriptors", samples.iter().map(|sample| sample.descriptors), 8);
     assert_flat("KiB of store", samples.iter().map(|sample| sample.store_kib), 16 << 10);
+    restarting.with(history::assert_it_has_turned_over);
+}
+
+fn paced(stream: Stream) -> Stream {
+    Stream { burst: 20, rest: Duration::from_millis(800), ..stream }
 }
 
 /// On each listener, QoS 1 with a subscriber that comes and goes and QoS 2 with one that stalls; and a bulky one.
 fn streams() -> Vec<Stream> {
-    let paced = |stream| Stream { burst: 20, rest: Duration::from_millis(800), ..stream };
     let mut streams = vec![Stream { size: 10_000, ..paced(Stream::new("stream/bulk", 5, 1)) }];
     for (listener, level) in LISTENERS.into_iter().zip([5, 4, 4, 5]) {
         let stream =
@@ -142,10 +182,9 @@ struct Sample {
     store_kib: u64,
 }
 
-fn reload_and_sample(broker: &Broker, ca: &Ca, round: u32) -> Sample {
+fn reload_and_sample(broker: &Broker, ca: &Ca, settings: String) -> Sample {
     let identity = ca.issue("broker");
-    for (name, content) in [("cert.pem", identity.cert), ("key.pem", identity.key), ("rusquitto.toml", settings(round))]
-    {
+    for (name, content) in [("cert.pem", identity.cert), ("key.pem", identity.key), ("rusquitto.toml", settings)] {
         fs::write(broker.path("new"), content).unwrap();
         fs::rename(broker.path("new"), broker.path(name)).unwrap();
     }
