@@ -4,6 +4,7 @@ use super::*;
 use crate::bridge::web_server::WebServer;
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_bridge_has_one_connection_and_carries_each_message_once_whichever_node_is_killed() {
     let cloud = Broker::start("", 1);
     let settings = format!(
@@ -47,6 +48,7 @@ fn a_bridge_has_one_connection_and_carries_each_message_once_whichever_node_is_k
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_webhook_posts_from_one_node_and_tries_again_whichever_node_is_killed() {
     let mut server = WebServer::new();
     let settings = format!(

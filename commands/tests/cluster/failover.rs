@@ -8,6 +8,7 @@ use crate::support::cluster::{EVICTED, readiness};
 use crate::support::engine::SYNCING;
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn killing_each_node_under_load_loses_nothing_and_repeats_no_qos_2_message() {
     let Some(mut cluster) = Cluster::start("") else { return };
     let traffic = Traffic::new(&cluster);
@@ -20,6 +21,7 @@ fn killing_each_node_under_load_loses_nothing_and_repeats_no_qos_2_message() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_frozen_node_is_replaced_and_on_waking_changes_nothing_and_joins_again() {
     let Some(mut cluster) = Cluster::start(IMPATIENT) else { return };
     let traffic = Traffic::new(&cluster);
@@ -44,6 +46,7 @@ fn a_frozen_node_is_replaced_and_on_waking_changes_nothing_and_joins_again() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_killed_or_frozen_server_of_the_engine_loses_nothing() {
     let Some(engine) = Engine::own() else { return };
     let cluster = Cluster::on(engine.clone()).with_nodes(3, |_| Setup::new(""));
@@ -64,6 +67,7 @@ fn a_killed_or_frozen_server_of_the_engine_loses_nothing() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn without_the_engines_majority_nothing_is_acknowledged_and_the_nodes_recover_by_themselves() {
     let Some(engine) = Engine::own() else { return };
     let cluster = Cluster::on(engine.clone()).with_nodes(3, |_| Setup::new(IMPATIENT));
@@ -97,6 +101,7 @@ fn without_the_engines_majority_nothing_is_acknowledged_and_the_nodes_recover_by
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn the_survivors_answer_every_probe_while_they_take_over() {
     let Some(mut cluster) = Cluster::start("") else { return };
     for victim in NODES {
@@ -114,6 +119,7 @@ fn the_survivors_answer_every_probe_while_they_take_over() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn every_nodes_disk_can_be_wiped_at_once() {
     let Some(mut cluster) = Cluster::start("") else { return };
     let ids = client_ids("meter");
@@ -138,6 +144,7 @@ fn every_nodes_disk_can_be_wiped_at_once() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_long_log_gives_way_to_a_snapshot_from_which_a_new_node_has_everything() {
     let Some(engine) = Engine::single(SYNCING, &[]) else { return };
     let mut cluster = Cluster::on(engine.clone()).with_nodes(2, |_| Setup::new(""));

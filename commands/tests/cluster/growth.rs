@@ -51,6 +51,7 @@ fn a_new_node_takes_its_share_of_the_sessions_and_disconnects_no_clean_client() 
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_frozen_node_holds_back_only_what_is_for_it_and_what_it_misses_is_counted() {
     let Some(mut cluster) = Cluster::start("cluster.lease = 3600") else { return };
     let _frozen = cluster[2].client("frozen").subscribed("for-it", 1);

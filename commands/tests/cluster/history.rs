@@ -29,6 +29,7 @@ fn number_of(message: &Message) -> usize {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn the_past_is_joined_from_the_nodes_that_recorded_it() {
     let Some(mut cluster) = Cluster::start(SETTINGS) else { return };
     let key = cluster[0].ctl_json(&["realm", "create", "acme"])["manager_key"].as_str().unwrap().to_owned();
@@ -98,6 +99,7 @@ fn the_past_is_joined_from_the_nodes_that_recorded_it() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_realms_past_outlasts_a_start_without_the_engine_and_goes_with_the_realm() {
     let Some(mut cluster) = Cluster::start(SETTINGS) else { return };
     let key = cluster[0].ctl_json(&["realm", "create", "acme"])["manager_key"].as_str().unwrap().to_owned();

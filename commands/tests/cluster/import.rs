@@ -43,6 +43,7 @@ fn cluster_from(content: &[u8]) -> Option<Cluster> {
 }
 
 #[test]
+#[ignore = "long: it moves much data"]
 fn a_single_brokers_backup_goes_into_a_cluster_and_the_clusters_into_a_single_broker() {
     let (single, ids) = (Broker::start("persistence.enabled = true", 4), client_ids("meter"));
     ids.iter().for_each(|id| leave_session(&single, id, "cmd"));
@@ -163,6 +164,7 @@ fn sessions_groups_wills_and_realms_move_in_and_out_in_the_middle_of_their_work(
 }
 
 #[test]
+#[ignore = "long: it moves much data"]
 fn a_backup_under_load_has_all_that_was_acknowledged_before_it_once() {
     let Some(cluster) = Cluster::start("") else { return };
     let ids = client_ids("meter");
@@ -204,6 +206,7 @@ fn a_backup_under_load_has_all_that_was_acknowledged_before_it_once() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_backup_is_made_without_one_of_the_engines_servers_and_leaves_nothing_behind() {
     let Some(engine) = Engine::own() else { return };
     let cluster = Cluster::on(engine.clone()).with_nodes(1, |_| Setup::new("").set("cluster.partitions=3"));
@@ -219,6 +222,7 @@ fn a_backup_is_made_without_one_of_the_engines_servers_and_leaves_nothing_behind
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn an_import_that_was_cut_short_is_served_by_no_node_until_it_is_repeated() {
     let (single, ids) = (Broker::start("persistence.enabled = true", 1), client_ids("meter"));
     ids.iter().for_each(|id| leave_session(&single, id, "cmd"));

@@ -110,6 +110,7 @@ fn share_out(cluster: &Cluster, is_persistent: bool) -> BTreeMap<String, BTreeSe
 }
 
 #[test]
+#[ignore = "long: it starts three clusters"]
 fn a_group_spans_the_nodes_with_each_strategy() {
     for strategy in ["round-robin", "by-publisher", "by-topic"] {
         let Some(cluster) = Cluster::start(&format!("groups.strategy = '{strategy}'")) else { return };
@@ -145,6 +146,7 @@ fn a_will_reaches_every_node_when_a_link_is_cut_and_not_after_a_disconnect() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn realms_stay_apart_on_every_node_and_a_managed_one_outlives_the_node_that_made_it() {
     const TOKEN: &str = "the admin's token";
     const KEY: &str = "a key of at least thirty-two bytes";

@@ -267,6 +267,7 @@ fn a_trace_of_a_client_follows_its_messages_to_the_subscribers_on_other_nodes() 
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_frozen_node_is_named_until_it_answers_again() {
     let settings = format!("cluster.lease = 120\nhistory.enabled = true\n{SETTINGS}");
     let Some(cluster) = Cluster::start(&settings) else { return };

@@ -44,6 +44,7 @@ fn expect_wills(node: &Broker, client_ids: &[String]) {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn the_wills_of_a_dead_nodes_clients_go_out_once() {
     let Some(mut cluster) = Cluster::start("persistence.will_grace = '100ms'") else { return };
     leave_session(&cluster[0], "watcher", "wills");
@@ -57,6 +58,7 @@ fn the_wills_of_a_dead_nodes_clients_go_out_once() {
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn clients_that_return_in_time_after_their_nodes_death_have_no_will_published() {
     let Some(mut cluster) = Cluster::start("persistence.will_grace = '1h'") else { return };
     leave_session(&cluster[0], "watcher", "wills");
@@ -85,6 +87,7 @@ fn clients_that_return_in_time_after_their_nodes_death_have_no_will_published() 
 }
 
 #[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn draining_and_restarting_each_node_in_turn_loses_nothing_and_publishes_no_will() {
     let Some(mut cluster) = Cluster::start("server.will_on_shutdown = false\npersistence.will_grace = 0") else {
         return;

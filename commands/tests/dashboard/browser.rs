@@ -55,6 +55,7 @@ fn finish(mut browser: Process) {
 }
 
 #[test]
+#[ignore = "long: it drives a browser"]
 fn a_days_work_in_the_browser() {
     if !has_browser() {
         return;
@@ -67,6 +68,7 @@ fn a_days_work_in_the_browser() {
 }
 
 #[test]
+#[ignore = "long: it drives a browser"]
 fn the_page_signs_in_explains_an_empty_broker_and_outlives_a_restart() {
     if !has_browser() {
         return;
@@ -84,6 +86,7 @@ fn the_page_signs_in_explains_an_empty_broker_and_outlives_a_restart() {
 }
 
 #[test]
+#[ignore = "long: it drives a browser"]
 fn the_page_shows_a_whole_cluster_and_names_a_silent_node() {
     let Some(mut cluster) = has_browser().then(|| Cluster::start("cluster.lease = 120")).flatten() else { return };
     let dashboard = Dashboard::of(&cluster[1], &[]);

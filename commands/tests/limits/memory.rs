@@ -17,6 +17,7 @@ fn capped(flag: &str, settings: &str) -> Broker {
 }
 
 #[test]
+#[ignore = "long: it moves much data"]
 fn queues_give_way_before_the_cap_is_reached_also_after_a_reload() {
     for (flag, source) in [("-d", "RLIMIT_DATA"), ("-v", "RLIMIT_AS")] {
         let broker = capped(flag, "");

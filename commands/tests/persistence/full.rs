@@ -169,6 +169,7 @@ fn a_message_that_could_never_be_stored_is_refused_and_costs_nobody_anything() {
 }
 
 #[test]
+#[ignore = "long: it moves much data"]
 fn a_body_is_stored_once_and_its_space_is_used_again() {
     let broker = durable("").start();
     let ids = Vec::from_iter((0..10).map(|number| format!("reader-{number}")));

@@ -141,6 +141,7 @@ fn a_device_list_of_megabytes_is_kept_and_one_over_the_limit_is_explained() {
 }
 
 #[test]
+#[ignore = "long: it moves much data"]
 fn a_hundred_thousand_retained_messages_reach_a_slow_reader_outside_its_queue_limit() {
     with_brokers("limits.max_queued_bytes_per_client = '256 KiB'", |broker| {
         let mut publisher = broker.client("p");

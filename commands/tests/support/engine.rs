@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::http::Response;
+use super::turns::take_turn;
 use super::{Host, Process, ReservedPort, Signal, eventually, skip_for_want_of};
 
 const PROGRAM: &str = "nats-server";
@@ -43,6 +44,7 @@ impl Engine {
     /// Three servers that other tests use too, so they must come to no harm. `None` skips the test.
     pub fn shared() -> Option<Arc<Self>> {
         static SHARED: Mutex<(Weak<Engine>, usize)> = Mutex::new((Weak::new(), 0));
+        take_turn();
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         match shared.0.upgrade().filter(|_| shared.1 < MOST_SHARERS) {
             Some(engine) => {
@@ -79,6 +81,7 @@ impl Engine {
     }
 
     pub fn of(program: &'static str, hosts: &[Host], configuration: &str, files: &[(&str, &str)]) -> Arc<Self> {
+        take_turn();
         let server = |host: &Host| {
             let [clients, routes, monitor] = [(); 3].map(|()| ReservedPort::new());
             let (host, dir) = (host.clone(), TempDir::new().unwrap());

@@ -9,6 +9,7 @@ pub mod mqtt;
 mod network;
 pub mod pki;
 mod process;
+mod turns;
 
 use std::env;
 use std::io::{self, Write};
