@@ -47,7 +47,7 @@ fn compile(filters: &[String]) -> Result<Arc<Tree>, ListError> {
     Ok(Arc::new(tree))
 }
 
-static MADE: AtomicU64 = AtomicU64::new(0);
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 /// The checks allocate nothing, and cost about one comparison for each level of the topic.
 #[derive(Clone, Debug, Default)]
@@ -80,13 +80,13 @@ impl Permissions {
             client: client_id.filter(|_| this.is_per_client()).map(Name::new),
         };
         let restricts = this.file.is_some() || !this.publish.is_empty() || !this.subscribe.is_empty();
-        restricts.then(|| Self { serial: MADE.fetch_add(1, Ordering::Relaxed), ..this })
+        restricts.then(|| Self { serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed), ..this })
     }
 
     /// With a `prefix`, they let no topic be received that lacks it.
     pub(crate) fn within(permissions: Option<Arc<Self>>, prefix: Option<&str>) -> Option<Arc<Self>> {
         let Some(prefix) = prefix else { return permissions };
-        let (serial, others) = (MADE.fetch_add(1, Ordering::Relaxed), permissions.map(Arc::unwrap_or_clone));
+        let (serial, others) = (NEXT_SERIAL.fetch_add(1, Ordering::Relaxed), permissions.map(Arc::unwrap_or_clone));
         Some(Arc::new(Self { serial, prefix: Some(prefix.into()), ..others.unwrap_or_default() }))
     }
 
@@ -121,7 +121,7 @@ impl Permissions {
             subscribe.push(take(&mut input)?);
         }
         Some(Self {
-            serial: MADE.fetch_add(1, Ordering::Relaxed),
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             publish: SmallVec::new(),
             subscribe,
             file,
