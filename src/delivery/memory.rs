@@ -162,7 +162,9 @@ impl<Tag> MemoryQueue<Tag> {
     pub fn check_invariants(&self) {
         if self.entries.len() < 64 {
             let mut sizes = Sizes::default();
-            self.entries.iter().for_each(|(_, delivery)| sizes.add(delivery));
+            for (_, delivery) in self.entries.iter() {
+                sizes.add(delivery);
+            }
             assert_eq!(self.sizes, sizes);
         }
     }

@@ -52,7 +52,9 @@ impl Gateway {
             self.send(node, Item::Passed(number));
         }
         while let Some((_, requests)) = self.gates.marked.pop_front_if(|(mark, _)| *mark <= heard) {
-            requests.into_iter().for_each(|asked| self.finish(asked));
+            for asked in requests {
+                self.finish(asked);
+            }
         }
         while let Some((_, then)) = self.gates.after_barriers.pop_front_if(|(barrier, _)| *barrier <= passed) {
             match then {

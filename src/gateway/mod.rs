@@ -178,7 +178,9 @@ impl Gateway {
     pub(crate) fn step(&mut self) {
         let (now, partitions) = (self.now.steady, self.hosted_partitions());
         self.read_nodes();
-        partitions.iter().for_each(|&partition| self.read_partition(partition));
+        for &partition in partitions.iter() {
+            self.read_partition(partition);
+        }
         self.read_shards();
         if self.flights.note_silences(now) {
             self.lanes.resume_all();
@@ -191,7 +193,9 @@ impl Gateway {
             self.confirm_for_shards();
             self.follow_arrivals();
             self.open_gates();
-            partitions.iter().for_each(|&partition| self.advance(partition));
+            for &partition in partitions.iter() {
+                self.advance(partition);
+            }
             self.seal_partitions();
             self.peers.flush(now);
             if !self.peers.has_own() && self.arrivals.is_empty() {

@@ -245,7 +245,9 @@ impl Gateway {
         {
             let held = mem::take(held);
             self.learning = Learning::Done;
-            held.into_iter().for_each(|(from, item)| self.handle_work(from, item));
+            for (from, item) in held {
+                self.handle_work(from, item);
+            }
         }
     }
 

@@ -64,9 +64,9 @@ impl Members {
     }
 
     /// The node that changes the directory of realms and makes backups.
-    pub(in crate::admin) fn keeper(self: &Arc<Self>) -> Option<Member> {
-        let keeper = Some(self.roster.shared_host()?);
-        self.roster.nodes(boot_clock()).into_iter().find(|it| it.incarnation == keeper).map(|it| self.member(it))
+    pub(in crate::admin) fn coordinator(self: &Arc<Self>) -> Option<Member> {
+        let coordinator = Some(self.roster.shared_host()?);
+        self.roster.nodes(boot_clock()).into_iter().find(|it| it.incarnation == coordinator).map(|it| self.member(it))
     }
 
     fn member(self: &Arc<Self>, node: NodeFacts) -> Member {

@@ -87,7 +87,7 @@ fn router() -> Router<Arc<Api>> {
     let history_topics = async |Reader(api, _), uri: Uri, to: Forward| api.history_topics(&uri, to.inquiry()).await;
     let values = async |OwnOrigin, Reader(api, _), uri: Uri, to: Forward| api.history_values(&uri, to.inquiry()).await;
 
-    // Any node with sessions has all retained messages. One without passes these to the keeper.
+    // Any node with sessions has all retained messages. One without passes these to the coordinator.
     let topics = async |Reader(api, _), uri: Uri, to: Forward| to.any(api.topics(&uri, false)).await;
     let clear_topics = async |Admin(api), uri: Uri, to: Forward| to.any(api.topics(&uri, true)).await;
     let tree = async |OwnOrigin, Reader(api, _), uri: Uri, to: Forward| to.any(api.tree(&uri)).await;
@@ -96,15 +96,15 @@ fn router() -> Router<Arc<Api>> {
         to.any(api.publish(body)).await
     };
 
-    // The keeper answers these: the one node that changes the directory of realms and makes backups.
+    // The coordinator answers these: the one node that changes the directory of realms and makes backups.
     let post_realm = async |Manager(api, sender), NoQuery, to: Forward, body: Body| {
         let (to, body) = to.sent_by(&sender).with_body(body).await?;
-        to.keeper(api.post_realm(sender, body)).await
+        to.coordinator(api.post_realm(sender, body)).await
     };
     let delete_realm = async |Name(name), Manager(api, sender), NoQuery, to: Forward| {
-        to.sent_by(&sender).keeper(api.delete_realm(sender, &name)).await
+        to.sent_by(&sender).coordinator(api.delete_realm(sender, &name)).await
     };
-    let backup = async |Admin(api), NoQuery, to: Forward| to.keeper(api.backup()).await;
+    let backup = async |Admin(api), NoQuery, to: Forward| to.coordinator(api.backup()).await;
 
     let unknown = async || {
         Refusal::not_found("no such route; there are /, /healthz, /readyz, /metrics, and those in /api/openapi.json")

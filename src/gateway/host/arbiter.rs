@@ -139,6 +139,8 @@ impl Gateway {
             self.claims.keep_will(will.id);
             by_shard.entry(self.home_of(client)).or_default().push(will);
         }
-        by_shard.into_iter().for_each(|(shard, wills)| self.tell_shard(shard, NodeReply::Wills(wills)));
+        for (shard, wills) in by_shard {
+            self.tell_shard(shard, NodeReply::Wills(wills));
+        }
     }
 }

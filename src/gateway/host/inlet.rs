@@ -44,7 +44,9 @@ impl Gateway {
                             self.peers.send(node, Item::Supersede(client), self.now.steady);
                         }
                     }
-                    wills.into_iter().for_each(|will| hosted.client_ids.reclaim_will(will, from));
+                    for will in wills {
+                        hosted.client_ids.reclaim_will(will, from);
+                    }
                 }
             }
             Item::Join { group, member, terms } => {

@@ -180,7 +180,9 @@ impl Gateway {
                 hosted.has_resumed = true;
                 let (barrier, last_row) = (self.peers.new_barrier(), hosted.counter);
                 hosted.phase = Phase::Recovering { recovered: Arc::new(recovered), barrier, last_row };
-                rows.into_iter().for_each(|(number, row)| self.send_row(partition, number, row, None));
+                for (number, row) in rows {
+                    self.send_row(partition, number, row, None);
+                }
                 settled
                     .into_iter()
                     .for_each(|(lease, settlement)| self.settle(lease, settlement, Some((partition, term))));
@@ -196,7 +198,9 @@ impl Gateway {
                 info!(partition, sessions = recovered.sessions.len(), "this node serves a partition");
                 self.peers.send_to_all(Item::Serving(partition), self.now.steady);
                 self.adopt_wills(partition, None);
-                claimed.into_iter().for_each(|client| self.decide(client));
+                for client in claimed {
+                    self.decide(client);
+                }
             }
             phase => hosted.phase = phase,
         }
@@ -213,8 +217,12 @@ impl Gateway {
         let hosted = self.hosted.get_mut(&partition).expect("it is here");
         hosted.attached.remove(&node);
         hosted.forget_marks(node.0);
-        hosted.deals.members_on(node).into_iter().for_each(|(group, member)| hosted.join(node, group, member, None));
-        hosted.deals.lent_to(node).into_iter().for_each(|row| hosted.settle(row, Settlement::Returned));
+        for (group, member) in hosted.deals.members_on(node) {
+            hosted.join(node, group, member, None);
+        }
+        for row in hosted.deals.lent_to(node) {
+            hosted.settle(row, Settlement::Returned);
+        }
         hosted.client_ids.forget_node(node, None);
         self.adopt_wills(partition, None);
     }

@@ -66,7 +66,9 @@ impl Gateway {
                 while let Some(committed) =
                     self.hosted.get_mut(&partition).and_then(|hosted| hosted.take_committed(number))
                 {
-                    committed.into_iter().for_each(|committed| self.follow_commit(partition, committed));
+                    for committed in committed {
+                        self.follow_commit(partition, committed);
+                    }
                 }
             }
             Reply::Full(_) | Reply::LargestMessage(_) => {

@@ -44,7 +44,9 @@ impl Gateway {
         let number = number.unwrap_or_else(|| self.flights.next_number());
         self.launch(Flight { outbox, number, body, then }, &lines);
         if let Some((places, message, shares)) = lost {
-            places.into_iter().for_each(|place| self.give_up(place, &message, &shares, true));
+            for place in places {
+                self.give_up(place, &message, &shares, true);
+            }
         }
     }
 

@@ -134,7 +134,9 @@ impl<T: Wire> Wire for Option<T> {
 impl<T: Wire> Wire for Vec<T> {
     fn put(&self, out: &mut Writer<'_>) {
         (self.len() as u64).put(out);
-        self.iter().for_each(|value| value.put(out));
+        for value in self.iter() {
+            value.put(out);
+        }
     }
 
     fn take(input: &mut Reader<'_>) -> Option<Self> {

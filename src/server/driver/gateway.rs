@@ -94,7 +94,9 @@ impl<W: Wake> GatewayDriver<W> {
         let (partition, start) = (arrived.partition(), self.gateway.host(arrived));
         let channels = Channels::new(&start.topology, wakers.into(), LINK_CAPACITY);
         channels.post_to_store(StoreCommand::Settings(self.settings.clone()));
-        self.watchers.iter().for_each(|watcher| _ = channels.post_to_store(StoreCommand::Watch(watcher.clone(), true)));
+        for watcher in self.watchers.iter() {
+            _ = channels.post_to_store(StoreCommand::Watch(watcher.clone(), true));
+        }
         let port = Arc::new(PartitionPort { channels, stats: OnceLock::new() });
         self.ports.insert(partition, port.clone());
         // The view may already want it released.
@@ -153,7 +155,9 @@ impl<W: Wake> GatewayDriver<W> {
     fn follow_view(&mut self) {
         if let Some(ViewChange { members, to_release }) = self.view.poll_change() {
             self.gateway.handle_members(&members);
-            to_release.into_iter().for_each(|partition| self.gateway.release(partition));
+            for partition in to_release {
+                self.gateway.release(partition);
+            }
         }
     }
 

@@ -15,7 +15,7 @@ use crate::admin::routes::api::Api;
 use crate::cluster::boot_clock;
 use crate::server::Hub;
 
-const NO_KEEPER: &str = "the cluster is changing the node that does this; try again in a few seconds";
+const NO_COORDINATOR: &str = "the cluster is changing the node that does this; try again in a few seconds";
 
 /// Passes a request on to other nodes. Without a cluster, or if the request comes from a node, each method just awaits
 /// this node's `own` answer. A handler has to take it after the extractor that checks the token.
@@ -70,25 +70,25 @@ impl Forward {
         }
     }
 
-    /// Answers here if this node has sessions, and otherwise asks the keeper.
+    /// Answers here if this node has sessions, and otherwise asks the coordinator.
     pub(in crate::admin::routes) async fn any(self, own: impl Future<Output = Answer>) -> Answer {
-        if self.hub.has_sessions() { own.await } else { self.keeper(own).await }
+        if self.hub.has_sessions() { own.await } else { self.coordinator(own).await }
     }
 
-    /// A request is passed on only once, so two nodes that disagree about the keeper cannot make it go round.
-    pub(in crate::admin::routes) async fn keeper(self, own: impl Future<Output = Answer>) -> Answer {
+    /// A request is passed on only once, so two nodes that disagree about the coordinator cannot make it go round.
+    pub(in crate::admin::routes) async fn coordinator(self, own: impl Future<Output = Answer>) -> Answer {
         let Some((members, request)) = self.cluster else {
-            return if is_keeper(&self.hub) { own.await } else { Err(Refusal::unavailable(NO_KEEPER)) };
+            return if is_coordinator(&self.hub) { own.await } else { Err(Refusal::unavailable(NO_COORDINATOR)) };
         };
-        let keeper = members.keeper().ok_or_else(|| Refusal::unavailable(NO_KEEPER))?;
-        keeper.send(request).await.ok_or_else(|| {
+        let coordinator = members.coordinator().ok_or_else(|| Refusal::unavailable(NO_COORDINATOR))?;
+        coordinator.send(request).await.ok_or_else(|| {
             let remedy = "it may have been done all the same. See `rusquitto ctl nodes`, and try again";
-            Refusal::unavailable(format!("{} has to do this, and did not answer; {remedy}", named([&keeper.name])))
+            Refusal::unavailable(format!("{} has to do this, and did not answer; {remedy}", named([&coordinator.name])))
         })
     }
 }
 
-fn is_keeper(hub: &Hub) -> bool {
+fn is_coordinator(hub: &Hub) -> bool {
     let Some(roster) = &hub.cluster else { return true };
     let me = roster.nodes(boot_clock()).into_iter().find(|node| node.is_self).and_then(|node| node.incarnation);
     hub.has_sessions() && me.is_some() && me == roster.shared_host()
