@@ -41,6 +41,7 @@ fn aliases_and_shared_subscriptions_work_under_a_mount_point() {
         sender.publish_all(["jobs", ""].map(|topic| news(topic).with(TopicAlias(1))));
 
         assert_eq!([(); 2].map(|()| worker.receive().topic), ["jobs", ""]);
+        assert_eq!(worker.subscribe("$share/g/$history/1h/jobs", 1), 0x8F);
     });
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::state::Connection;
-use crate::topic::{Filter, NOTICES};
+use crate::topic::{Filter, NOTICES, split_history};
 
 impl Connection {
     /// The broker's name for a topic of the client's. An empty one stays empty, to be refused as that.
@@ -18,6 +18,8 @@ impl Connection {
     pub fn mount_filter<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let Some(prefix) = self.listener().mount_point().filter(|_| text != NOTICES) else { return text.into() };
         match Filter::parse(text) {
+            // No group has a history. As it stands it is refused, and mounted it would pass for an ordinary filter.
+            Ok(Filter { group: Some(_), pattern }) if split_history(pattern).is_some() => text.into(),
             Ok(Filter { group: Some(group), pattern }) => format!("$share/{group}/{prefix}{pattern}").into(),
             Ok(Filter { group: None, pattern }) => [prefix, pattern].concat().into(),
             Err(_) => text.into(),
