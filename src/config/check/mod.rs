@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::parse::cluster_values::NatsUrl;
 use super::parse::quoted;
-use super::schema::{Auth, Config, Http, MAX_NAME};
+use super::schema::{Auth, Config, Http, MAX_NAME, default_remote_client_id};
 use conflict::{Conflict, conflict};
 
 pub(super) fn check(config: &Config) -> Result<(), Conflict> {
@@ -31,7 +31,7 @@ pub(super) fn check(config: &Config) -> Result<(), Conflict> {
     Ok(())
 }
 
-fn cluster(Config { startup, persistence, overload, .. }: &Config) -> Result<(), Conflict> {
+fn cluster(Config { startup, persistence, overload, bridge, .. }: &Config) -> Result<(), Conflict> {
     let (cluster, folder) = (&startup.cluster, &startup.persistence);
     if !cluster.is_on() {
         return Ok(());
@@ -48,6 +48,14 @@ fn cluster(Config { startup, persistence, overload, .. }: &Config) -> Result<(),
     ];
     if let Some((_, key, remedy)) = unfit.into_iter().find(|(is_set, ..)| *is_set) {
         return conflict(&[key, "cluster.nats"], format!("{key} cannot be used in a cluster"), remedy);
+    }
+    // A mosquitto.conf names the session after the host, so each node would look for it under another id.
+    for bridge in bridge {
+        let by_host = default_remote_client_id(&bridge.name);
+        if bridge.session_id() == format!("local.{by_host}") && bridge.client_id.as_ref() != Some(&by_host) {
+            let cause = format!("in a cluster the bridge {} cannot be named after this host", quoted(&bridge.name));
+            return conflict(&["cluster.nats"], cause, format!("add `remote_clientid {by_host}` to it on every node"));
+        }
     }
     if cluster.cert_file.is_some() != cluster.key_file.is_some() {
         let keys = ["cluster.cert_file", "cluster.key_file"];

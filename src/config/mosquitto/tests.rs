@@ -238,6 +238,19 @@ fn a_connection_has_mosquittos_defaults() {
 }
 
 #[test]
+fn a_connection_in_a_cluster_needs_an_id_that_is_the_same_on_every_node() {
+    let in_cluster = ["cluster.nats=['nats://127.0.0.1:4222']".to_owned()];
+    let node = Source::new(Some("m.conf".into()), [], &in_cluster).unwrap().read_as_mosquitto([].into(), None);
+    let line = format!("remote_clientid {}", load(BRIDGE).bridge[0].remote_client_id());
+
+    assert!(format!("{:?}", node.parse(BRIDGE).unwrap_err()).contains(&line));
+    assert_eq!(
+        node.parse(&format!("{BRIDGE}{line}")).unwrap().bridge[0].session_id(),
+        load(BRIDGE).bridge[0].session_id()
+    );
+}
+
+#[test]
 fn a_connections_values_keep_their_meaning() {
     let given = "max_inflight_messages 0\nconnection c # ours\naddresses a ::1:2 [::2]:3 b:4 # spare\nusername me\n\
         remote_password two # words\nlocal_clientid here\nbridge_protocol_version mqttv50\nkeepalive_interval 1\n\
