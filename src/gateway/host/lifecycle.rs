@@ -181,7 +181,7 @@ impl Gateway {
                 let (barrier, last_row) = (self.peers.new_barrier(), hosted.counter);
                 hosted.phase = Phase::Recovering { recovered: Arc::new(recovered), barrier, last_row };
                 for (number, row) in rows {
-                    self.send_row(partition, number, row, None);
+                    self.send_row((partition, number), row, true, None);
                 }
                 settled
                     .into_iter()

@@ -110,7 +110,7 @@ impl Gateway {
             AfterCommit::Confirm(..) => {}
             // No row may pass those that were found, or the marks would leave these out.
             AfterCommit::Send(number, row, sent) => match self.hosted.get_mut(&partition) {
-                Some(hosted) if hosted.has_resumed => self.send_row(partition, number, *row, sent),
+                Some(hosted) if hosted.has_resumed => self.send_row((partition, number), *row, false, sent),
                 Some(Hosted { phase: Phase::Learning(found), .. }) => found.rows.push((number, *row)),
                 _ => {}
             },
@@ -120,13 +120,13 @@ impl Gateway {
         }
     }
 
-    pub(super) fn send_row(&mut self, partition: u8, number: u64, row: Row, sent: Option<Sent>) {
+    pub(super) fn send_row(&mut self, (partition, number): (u8, u64), row: Row, is_found: bool, sent: Option<Sent>) {
         let Some(hosted) = self.hosted.get_mut(&partition) else { return };
         match row {
             Row::Message(row) => {
                 let then =
                     OnConfirmed { request: None, sent, row: Some((partition, hosted.term, RowKey::Outbox(number))) };
-                self.send_message_row((partition, number), row, then);
+                self.send_message_row((partition, number), row, is_found, then);
             }
             Row::Deal(_) if !hosted.deals.is_lent(number) => {}
             Row::Deal(DealRow { member, .. }) if matches!(member.place, Place::Node(node) if !self.peers.has(node)) => {

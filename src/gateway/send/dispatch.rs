@@ -81,14 +81,33 @@ impl Gateway {
         {
             self.lanes.pause(sent.publisher);
         }
+        for &line in lines.iter().filter(|line| self.directory.node_of(line.place()).is_some()) {
+            self.flights.note_sent(line);
+        }
     }
 
     /// A will is saved before it is posted, so the posts come last.
+    ///
+    /// A partition delivers QoS 0 ahead of the commit that remembers it. So what its last host may have had of that
+    /// goes as an empty parcel, which is only confirmed.
     pub(in crate::gateway) fn send_again(&mut self, partition: u8, host: Incarnation) {
-        let place = Place::Partition(partition);
-        for flight in [Line::To(place), Line::Posts(partition)].into_iter().flat_map(|line| self.flights.waiting(line))
-        {
-            self.peers.send(host, Item::Parcel(flight.parcel(PlaceSet::default().with(place))), self.now.steady);
+        let (place, mut lost_shares) = (Place::Partition(partition), 0);
+        for line in [Line::To(place), Line::Posts(partition)] {
+            let sent_before = self.flights.note_sent(line);
+            for (position, flight) in self.flights.waiting(line).enumerate() {
+                let mut parcel = flight.parcel(PlaceSet::default().with(place));
+                if let Body::Deliver { message, is_for_filters, shares, .. } = &mut parcel.body
+                    && message.qos() == QoS::AtMostOnce
+                    && position < sent_before
+                {
+                    *is_for_filters = false;
+                    lost_shares += shares.drain(..).filter(|share| share.place == place).count();
+                }
+                self.peers.send(host, Item::Parcel(parcel), self.now.steady);
+            }
+        }
+        for _ in 0..lost_shares {
+            self.count_drop(DropReason::NodeLost);
         }
     }
 

@@ -67,6 +67,8 @@ impl Flight {
 
 struct Queue {
     flights: VecDeque<usize>,
+    /// How many of the first have been sent to a node. The others came while the partition had no host.
+    sent: usize,
     bytes: usize,
     /// When the first of them was sent, or one was last confirmed.
     moved_at: Millis,
@@ -100,7 +102,7 @@ impl Flights {
     pub fn add(&mut self, flight: Flight, lines: &[Line], now: Millis) -> bool {
         let (size, key, mut is_full) = (flight.body.size(), self.all.insert((flight, lines.len())), false);
         for &line in lines {
-            let empty = || Queue { flights: VecDeque::new(), bytes: 0, moved_at: now, is_silent: false };
+            let empty = || Queue { flights: VecDeque::new(), sent: 0, bytes: 0, moved_at: now, is_silent: false };
             let queue = self.queues.entry(line).or_insert_with(empty);
             if queue.flights.is_empty() {
                 queue.moved_at = now;
@@ -110,6 +112,11 @@ impl Flights {
             is_full |= queue.bytes > WINDOW;
         }
         is_full
+    }
+
+    /// All that wait in a line have now been sent. Returns how many had been before.
+    pub fn note_sent(&mut self, line: Line) -> usize {
+        self.queues.get_mut(&line).map_or(0, |queue| std::mem::replace(&mut queue.sent, queue.flights.len()))
     }
 
     pub fn count(&self, line: Line) -> usize {
@@ -128,6 +135,7 @@ impl Flights {
     pub fn confirm(&mut self, line: Line, now: Millis) -> Option<OnConfirmed> {
         let queue = self.queues.get_mut(&line)?;
         let key = queue.flights.pop_front()?;
+        queue.sent = queue.sent.saturating_sub(1);
         let (flight, lines) = &mut self.all[key];
         (queue.bytes, queue.moved_at, queue.is_silent) = (queue.bytes - flight.body.size(), now, false);
         *lines -= 1;

@@ -126,15 +126,16 @@ impl Gateway {
         places
     }
 
-    /// For a row that is committed.
+    /// For a row that is committed. `is_found` says that an earlier host may have sent it.
     pub(in crate::gateway) fn send_message_row(
         &mut self,
         (outbox, number): (u8, u64),
-        row: MessageRow,
+        mut row: MessageRow,
+        is_found: bool,
         then: OnConfirmed,
     ) {
         let shared = self.key.shared_partition();
-        let places = match row.retain {
+        let mut places = match row.retain {
             None => self.places_wanting(&row.message, true),
             // Each replica has to have it, and a subscription may be made meanwhile in any partition.
             Some(_) if outbox == shared => {
@@ -145,6 +146,13 @@ impl Gateway {
                 return self.launch_row((outbox, number), Line::Posts(shared), post, then);
             }
         };
+        // As in `send_again`, a partition may have delivered it and forgotten that.
+        if is_found && row.message.qos() == QoS::AtMostOnce {
+            places.retain(|place| matches!(place, Place::Node(_)));
+            for _ in row.shares.extract_if(.., |share| matches!(share.place, Place::Partition(_))) {
+                self.count_drop(DropReason::NodeLost);
+            }
+        }
         self.deliver(places, delivery(row.message, row.retain, row.shares), Some((outbox, number)), then);
     }
 

@@ -13,7 +13,11 @@ const GATEWAY: Thread = Thread::Peer(2);
 
 /// Three nodes of two shards, at rest.
 fn three_nodes() -> Cluster {
-    let mut cluster = Cluster::new(0, 3, &[]);
+    three_nodes_with(&[])
+}
+
+fn three_nodes_with(assignments: &[&str]) -> Cluster {
+    let mut cluster = Cluster::new(0, 3, assignments);
     (0..3).for_each(|node| cluster.start(node, 2));
     cluster.wait_until(|cluster| cluster.is_whole() && (0..3).all(|node| cluster.partition_on(node).is_some()));
     cluster.wait(1000);
@@ -250,6 +254,30 @@ fn a_retained_value_from_an_earlier_connection_does_not_replace_a_later_one() {
     let reader = cluster.subscriber(host, Connect::new("reader"), "state", 1);
     cluster.wait(100);
     assert_eq!(cluster.texts(reader), ["new"]);
+}
+
+#[test]
+fn qos_0_that_a_partition_delivered_just_before_its_node_died_does_not_come_again() {
+    for publish in [Publish::new("news", "once", 0), Publish::new("news", "once", 0).retained()] {
+        let mut cluster = three_nodes_with(&["limits.queue_qos0_messages=true"]);
+        let shared_host = cluster.process(0).roster.shared_host();
+        let doomed = (0..3).find(|&node| cluster.process(node).broker.as_ref().map(|it| it.seat.me) == shared_host);
+        let (doomed, other) = doomed.map(|node| (node, (node + 1) % 3)).unwrap();
+        let connect = cluster.client_of(doomed, "device").persistent();
+        let old = cluster.subscriber(doomed, connect.clone(), "news", 0);
+        let publisher = cluster.connect(other, cluster.client_of(other, "publisher"));
+        cluster.wait(100);
+
+        cluster.clients[publisher].publish(publish);
+        cluster.wait_until(|cluster| cluster.texts(old) == ["once"]);
+        cluster.kill(doomed, 0.0);
+        cluster.wait(LEASE + 1000);
+        let new = cluster.send_connect(other, connect, Some(old));
+        cluster.clients[publisher].publish(Publish::new("news", "later", 1));
+        cluster.wait(1000);
+
+        assert_eq!(cluster.texts(new), ["later"]);
+    }
 }
 
 #[test]

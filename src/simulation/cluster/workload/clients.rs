@@ -202,8 +202,12 @@ impl Run {
                 }
                 Event::Message(publish) if actor.role == Role::Member => self.group.got.push(number_of(&publish)),
                 Event::Message(publish) => {
-                    actor.inbox.got.push(number_of(&publish));
-                    actor.inbox.retained.extend(publish.retain.then(|| (publish.topic.clone(), number_of(&publish))));
+                    // A repeat at QoS 1 may be the last that shows, since a client hides the QoS 2 repeats after it.
+                    let (inbox, number) = (&mut actor.inbox, number_of(&publish));
+                    if publish.retain && !(publish.dup && inbox.got.contains(&number)) {
+                        inbox.retained.insert(publish.topic, number);
+                    }
+                    inbox.got.push(number);
                 }
                 Event::Resent(publish) => self.model.sent[number_of(&publish)].was_resent = true,
                 Event::Closed(code) => {
