@@ -29,6 +29,8 @@ pub(super) struct Inbox {
     pub got: Vec<usize>,
     /// By topic, the last of them that was to be retained.
     pub retained: BTreeMap<String, usize>,
+    /// All that were, each with its packet identifier. One that its publisher has sent again comes under another.
+    pub copies: BTreeSet<(usize, u16)>,
 }
 
 #[derive(Default)]

@@ -204,7 +204,7 @@ impl Run {
                 Event::Message(publish) => {
                     // A repeat at QoS 1 may be the last that shows, since a client hides the QoS 2 repeats after it.
                     let (inbox, number) = (&mut actor.inbox, number_of(&publish));
-                    if publish.retain && !(publish.dup && inbox.got.contains(&number)) {
+                    if publish.retain && (inbox.copies.insert((number, publish.packet_id)) || !publish.dup) {
                         inbox.retained.insert(publish.topic, number);
                     }
                     inbox.got.push(number);
