@@ -238,11 +238,6 @@ impl Connection {
     }
 
     #[inline]
-    pub fn is_held(&self) -> bool {
-        self.hold.is_some()
-    }
-
-    #[inline]
     pub fn is_v5(&self) -> bool {
         self.negotiated.version == Version::V5
     }

@@ -62,7 +62,8 @@ impl Publisher<'_> {
                 burst.payload_bytes += publish.payload.len() as u64;
 
                 // A subscriber that is behind may have had the publisher paused.
-                let may_go_on = courier.cx.spent + burst.messages < most_spent && !courier.connections[slot].is_held();
+                let is_slowed = courier.connections[slot].is_metered();
+                let may_go_on = courier.cx.spent + burst.messages < most_spent && !is_slowed;
                 next = if may_go_on { read(burst.bytes) } else { None };
                 match next {
                     Some(alike) if same_bytes(alike.topic, topic.as_bytes()) => publish = alike,

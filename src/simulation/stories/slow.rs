@@ -68,6 +68,20 @@ fn a_slow_reader_slows_its_publisher_and_loses_nothing() {
 }
 
 #[test]
+fn a_run_of_qos_0_ends_at_the_message_that_asks_for_a_pause() {
+    // With a limit on payloads, each message is taken alone.
+    let [in_runs, alone] = ["limits.pause_publishers=true", "limits.max_payload_size=100"].map(|assignment| {
+        let mut world = World::new(1, &["limits.max_queued_bytes_per_client='1 MiB'", assignment]);
+        let (_, writer) = pair(&mut world, 0, 0, 0);
+        world.publish_numbered(writer, "feed", 0..30_000, 16, 0);
+        world.settle();
+        world.count(|counters| counters.messages_received - counters.messages_sent)
+    });
+
+    assert!(in_runs == alone && alone > 1000, "{in_runs} and {alone}");
+}
+
+#[test]
 fn a_publisher_regains_its_speed_when_its_slow_reader_has_gone() {
     let mut world = World::new(4, &[LIMIT]);
     let (reader, writer) = pair(&mut world, 0, 1, 200);
