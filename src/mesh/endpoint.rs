@@ -16,8 +16,10 @@ use crate::message::{Bundle, ClientKey, Content, GroupId, LARGEST_BUNDLED, Messa
 use crate::observe::Past;
 use crate::realm::{Realm, Reservation};
 
-/// Past this many bytes waiting for one link, whoever feeds it is no longer read.
-const CONGESTED_BYTES: usize = 1 << 20;
+/// What the links from the other shards to one peer hold together, down to the least for each. They share it because
+/// backpressure comes too late for what is on its way, so all of that has to fit in a subscriber's queue.
+const INCOMING_BYTES: usize = 4 << 20;
+const LEAST_LINK_BYTES: usize = 256 << 10;
 
 /// A bundle is delivered in one go, so it holds no more messages than this.
 const MOST_BUNDLED: usize = 256;
@@ -47,6 +49,7 @@ pub(crate) struct Mesh<M> {
     me: PeerId,
     topology: Topology,
     links: Vec<PeerLink<M>>,
+    link_bytes: usize,
     /// The link that is being read.
     turn: usize,
     applied: u64,
@@ -75,6 +78,7 @@ impl<M: Role> Mesh<M> {
         Self {
             me,
             links: topology.peers().map(link).collect(),
+            link_bytes: (INCOMING_BYTES / usize::from(topology.shards.max(2) - 1)).max(LEAST_LINK_BYTES),
             turn: 0,
             applied: topology.tickets.load(SeqCst),
             announced: 0,
@@ -285,8 +289,14 @@ impl<M: Role> Mesh<M> {
         self.congested.take()
     }
 
+    /// A link that holds this much takes no more, and the rest waits at the sender.
+    pub(super) fn link_bytes(&self) -> usize {
+        self.link_bytes
+    }
+
+    /// Whether so much waits for a link that whoever feeds it is no longer read.
     pub(crate) fn is_congested(&self, to: PeerId) -> bool {
-        self.links[to.index()].outbox.bytes > CONGESTED_BYTES
+        self.links[to.index()].outbox.bytes > self.link_bytes / 4
     }
 
     /// The last ticket that any peer took.

@@ -9,9 +9,6 @@ use super::batch::{Batch, Role};
 use super::endpoint::Mesh;
 use super::topology::PeerId;
 
-/// A link that holds this much takes no more. The rest waits at the sender, which stops reading its publishers.
-const LINK_BYTES: usize = 4 << 20;
-
 /// One peer's waker.
 pub(crate) trait Wake {
     /// Makes the peer run another pass, which sees all that was written before this call.
@@ -101,7 +98,7 @@ impl<W: Wake> Links<W> {
         for to in self.others(mesh.me()) {
             let link = self.link(mesh.me(), to);
             if mesh.has_outgoing(to)
-                && (force || self.has_room(link))
+                && (force || self.has_room(link, mesh.link_bytes()))
                 && let Some(batch) = mesh.poll_batch(to)
             {
                 faults.observe(&batch);
@@ -112,8 +109,8 @@ impl<W: Wake> Links<W> {
         }
     }
 
-    fn has_room(&self, link: &BatchQueue) -> bool {
-        let has_room = || link.batches.len() < self.capacity && link.bytes.load(SeqCst) < LINK_BYTES;
+    fn has_room(&self, link: &BatchQueue, most_bytes: usize) -> bool {
+        let has_room = || link.batches.len() < self.capacity && link.bytes.load(SeqCst) < most_bytes;
         // Checked again after asking to be woken, in case the receiver emptied it in between.
         has_room() || {
             link.sender_waits.store(true, SeqCst);

@@ -47,6 +47,28 @@ fn a_subscriber_never_gets_the_value_from_before_an_acknowledged_retained_messag
 }
 
 #[test]
+fn what_is_on_its_way_to_a_shard_does_not_grow_with_the_shards() {
+    for shards in [2, 3, 5] {
+        let mut world = World::new(shards, &[]);
+        let reader = world.subscriber(world.client_on(0, "reader"), "feed", 0);
+        let count = 1200 / usize::from(shards - 1);
+        let writers = Vec::from_iter((1..shards).map(|shard| world.connect(world.client_on(shard.into(), "writer"))));
+
+        for writer in writers {
+            world.publish_numbered(writer, "feed", 0..count, 10_000, 0);
+        }
+        for _ in 0..30 {
+            run_without_links(&mut world);
+        }
+        let taken = world.count(|counters| counters.messages_received) * 10_000;
+        assert!((4 << 20..7 << 20).contains(&taken), "{taken} bytes on {shards} shards");
+
+        world.settle();
+        assert_eq!((world.numbers(reader).0.len(), world.dropped()), (1200, 0));
+    }
+}
+
+#[test]
 fn a_congested_link_holds_back_its_publisher_and_drops_nothing() {
     let mut world = World::new(2, &["runtime.mesh_capacity=1"]);
     let reader = world.subscriber(world.client_on(0, "reader"), "feed", 0);
