@@ -200,11 +200,10 @@ impl Message {
         OVERHEAD + self.0.slice.len()
     }
 
-    /// Brings a small one into the CPU's cache, ahead of its being replaced. The next message will reuse its memory.
+    /// Brings its head and topic into the CPU's cache, ahead of its being replaced.
     #[inline]
     pub(crate) fn fetch_ahead(&self) {
-        let bytes = &self.0.slice;
-        black_box([0, 64, 128, bytes.len().wrapping_sub(1)].map(|at| bytes.get(at).copied()));
+        black_box(self.0.slice.first().copied());
     }
 
     /// Whether it has a clone somewhere.

@@ -74,24 +74,22 @@ impl DeliveryOptions {
     /// `None` when No Local excludes them all.
     #[inline(always)]
     pub(crate) fn live(content: &Content<'_>, client: ClientKey, matching: &[Subscriber]) -> Option<Self> {
+        let is_wanted = |it: &&Subscriber| !(it.subscription.options.no_local && content.publisher == client);
         match matching {
-            [only] if only.subscription.options.no_local && content.publisher == client => None,
-            [only] => Some(Self::as_published(content, only.subscription)),
-            _ => Self::merged(content, client, matching),
+            [only] => is_wanted(&only).then(|| Self::as_published(content, only.subscription)),
+            _ => Self::merged(content, matching.iter().filter(is_wanted)),
         }
     }
 
-    fn merged(content: &Content<'_>, client: ClientKey, matching: &[Subscriber]) -> Option<Self> {
-        let (mut options, mut any) = (Self::default(), false);
+    fn merged<'a>(content: &Content<'_>, matching: impl Iterator<Item = &'a Subscriber>) -> Option<Self> {
+        let mut merged = None;
         for Subscriber { subscription: Subscription { options: asked, id }, .. } in matching {
-            if !(asked.no_local && content.publisher == client) {
-                any = true;
-                options.qos = options.qos.max(asked.qos.min(content.qos));
-                options.retain |= content.retain && asked.retain_as_published;
-                options.ids.push(*id);
-            }
+            let options: &mut Self = merged.get_or_insert_default();
+            options.qos = options.qos.max(asked.qos.min(content.qos));
+            options.retain |= content.retain && asked.retain_as_published;
+            options.ids.push(*id);
         }
-        any.then_some(options)
+        merged
     }
 
     pub(crate) fn shared(content: &Content<'_>, member: Subscriber, group: GroupId) -> Self {

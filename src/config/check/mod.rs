@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::parse::cluster_values::NatsUrl;
 use super::parse::quoted;
-use super::schema::{Auth, Config, Http, MAX_NAME, default_remote_client_id};
+use super::schema::{Auth, Config, Http, MAX_NAME, default_remote_client_id, mosquitto_session_id};
 use conflict::{Conflict, conflict};
 
 pub(super) fn check(config: &Config) -> Result<(), Conflict> {
@@ -52,7 +52,7 @@ fn cluster(Config { startup, persistence, overload, bridge, .. }: &Config) -> Re
     // A mosquitto.conf names the session after the host, so each node would look for it under another id.
     for bridge in bridge {
         let by_host = default_remote_client_id(&bridge.name);
-        if bridge.session_id() == format!("local.{by_host}") && bridge.client_id.as_ref() != Some(&by_host) {
+        if bridge.session_id() == mosquitto_session_id(&by_host) && bridge.client_id.as_ref() != Some(&by_host) {
             let cause = format!("in a cluster the bridge {} cannot be named after this host", quoted(&bridge.name));
             return conflict(&["cluster.nats"], cause, format!("add `remote_clientid {by_host}` to it on every node"));
         }

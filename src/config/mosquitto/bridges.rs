@@ -4,7 +4,7 @@ use super::blocks::{Block, Blocks};
 use super::document::{Document, Table};
 use super::line::{Line, MAX_NUMBER, Options, Read};
 use crate::config::parse::quoted;
-use crate::config::schema::{MAX_IN_FLIGHT, default_remote_client_id};
+use crate::config::schema::{MAX_IN_FLIGHT, default_remote_client_id, mosquitto_session_id};
 
 const USUAL_PORT: u16 = 1883;
 const MAX_U16: i64 = u16::MAX as i64;
@@ -153,7 +153,7 @@ fn write_login(name: &str, options: &Options, table: &mut Table) -> Read<()> {
     table.copy("password", spelled(options, ["remote_password", "password"]), Line::text)?;
     // A mosquitto.db holds the bridge's backlog under this id.
     let remote = client_id.map_or_else(|| Ok(default_remote_client_id(name)), Line::text)?;
-    table.set("local_client_id", format!("local.{remote}"), client_id);
+    table.set("local_client_id", mosquitto_session_id(&remote), client_id);
     table.copy("local_client_id", options.get("local_clientid"), Line::text)?;
     table.copy("clean_start", options.get("cleansession"), Line::flag)?;
     table.copy("local_clean_start", options.get("local_cleansession"), Line::flag)

@@ -23,7 +23,7 @@ pub(crate) use reloadable::{
     History, Http, Logging, ManagementToken, Overload, Persistence, Server, Sys, Tls, WhenFull, WillOnTakeover,
 };
 pub(crate) use remotes::{Bridge, BridgeTopic, Direction, MAX_BATCH, Notifications, Webhook};
-pub(super) use remotes::{MAX_IN_FLIGHT, default_remote_client_id};
+pub(super) use remotes::{MAX_IN_FLIGHT, default_remote_client_id, mosquitto_session_id};
 pub(crate) use startup::{Cluster, HttpListener, Io, LogFormat, LogOutputs, Placement, Startup, StoreFolder, Strategy};
 
 /// The broker's settings. A loaded one has passed every check, and its paths are resolved against its file.

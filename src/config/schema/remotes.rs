@@ -115,6 +115,11 @@ pub(in crate::config) fn default_remote_client_id(name: &str) -> String {
     format!("{}.{name}", rustix::system::uname().nodename().to_string_lossy())
 }
 
+/// What Mosquitto calls the local session of a bridge that the other broker knows by this id.
+pub(in crate::config) fn mosquitto_session_id(remote_client_id: &str) -> String {
+    format!("local.{remote_client_id}")
+}
+
 impl Bridge {
     /// What the other broker knows it as.
     pub(crate) fn remote_client_id(&self) -> String {

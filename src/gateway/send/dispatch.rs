@@ -65,8 +65,8 @@ impl Gateway {
             return self.arrivals.push_back(flight.then);
         }
         let mut nodes = SmallVec::<[(Incarnation, PlaceSet); 8]>::new();
-        for place in lines.iter().map(|line| line.place()) {
-            let Some(node) = self.directory.node_of(place) else { continue };
+        let hosts: SmallVec<[_; 8]> = lines.iter().map(|&line| (line, self.directory.node_of(line.place()))).collect();
+        for (place, node) in hosts.iter().filter_map(|&(line, node)| Some((line.place(), node?))) {
             match nodes.iter_mut().find(|(known, _)| *known == node) {
                 Some((_, set)) => *set = set.with(place),
                 None => nodes.push((node, PlaceSet::default().with(place))),
@@ -76,13 +76,10 @@ impl Gateway {
             self.send(node, Item::Parcel(flight.parcel(places)));
         }
         let sent = flight.then.sent;
-        if self.flights.add(flight, lines, self.now.steady)
+        if self.flights.add(flight, hosts.iter().map(|(line, node)| (*line, node.is_some())), self.now.steady)
             && let Some(sent) = sent
         {
             self.lanes.pause(sent.publisher);
-        }
-        for &line in lines.iter().filter(|line| self.directory.node_of(line.place()).is_some()) {
-            self.flights.note_sent(line);
         }
     }
 

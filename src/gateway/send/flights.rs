@@ -98,16 +98,20 @@ impl Flights {
         self.queues.get(&line).is_none_or(|queue| !queue.is_silent && queue.bytes < MOST_FOR_QOS0)
     }
 
-    /// Says whether one of the lines, of which there is at least one, is full.
-    pub fn add(&mut self, flight: Flight, lines: &[Line], now: Millis) -> bool {
+    /// Each line, of which there is at least one, comes with whether the flight has been sent on it. Says whether one
+    /// of them is full.
+    pub fn add(&mut self, flight: Flight, lines: impl ExactSizeIterator<Item = (Line, bool)>, now: Millis) -> bool {
         let (size, key, mut is_full) = (flight.body.size(), self.all.insert((flight, lines.len())), false);
-        for &line in lines {
+        for (line, is_sent) in lines {
             let empty = || Queue { flights: VecDeque::new(), sent: 0, bytes: 0, moved_at: now, is_silent: false };
             let queue = self.queues.entry(line).or_insert_with(empty);
             if queue.flights.is_empty() {
                 queue.moved_at = now;
             }
             queue.flights.push_back(key);
+            if is_sent {
+                queue.sent = queue.flights.len();
+            }
             queue.bytes += size;
             is_full |= queue.bytes > WINDOW;
         }
