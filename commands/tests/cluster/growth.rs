@@ -2,6 +2,7 @@
 
 use super::*;
 
+const QUOTA_EXCEEDED: u8 = 0x97;
 const SENT: &str = "rusquitto_cluster_link_sent_bytes_total";
 const LOST: &str = r#"rusquitto_messages_dropped_total{reason="node_lost"}"#;
 
@@ -74,7 +75,6 @@ fn a_frozen_node_holds_back_only_what_is_for_it_and_what_it_misses_is_counted() 
 
 #[test]
 fn a_realms_queues_and_the_retained_messages_are_limited_through_every_node() {
-    const QUOTA_EXCEEDED: u8 = 0x97;
     let limits = "limits.max_queued_per_realm = 5\nlimits.max_retained_messages = 10";
     let Some(cluster) = Cluster::start(limits) else { return };
     let (mut publisher, value) = (cluster[0].client("publisher"), |number| Message::new(&format!("v/{number}"), "1"));
@@ -89,6 +89,21 @@ fn a_realms_queues_and_the_retained_messages_are_limited_through_every_node() {
             publisher.try_publish(Message::new("cmd", "go").qos(1)) == QUOTA_EXCEEDED
         });
     }
+}
+
+#[test]
+fn a_retained_message_that_follows_a_small_one_to_a_new_topic_is_held_to_the_cap() {
+    let Some(cluster) = Cluster::start("limits.max_retained_bytes = '64 KiB'") else { return };
+    let mut publisher = cluster[0].client("publisher");
+
+    for number in 0..20 {
+        for payload in ["1".to_owned(), "x".repeat(70_000)] {
+            publisher.send_publish(Message::new(&format!("v/{number}"), &payload).qos(1).retained());
+        }
+    }
+
+    let is_refused = |reply: &Packet| matches!(reply, Packet::PubAck(ack) if ack.code == QUOTA_EXCEEDED);
+    assert_eq!((0..40).map(|_| publisher.reply()).filter(is_refused).count(), 20);
 }
 
 #[test]

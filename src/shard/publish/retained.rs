@@ -142,15 +142,23 @@ impl RetainedMessages {
             return self.check_caps(cx, message);
         }
         let (key, bytes) = ((realm.id, message.topic().into()), message.size() as u64);
-        if !self.awaited.contains_key(&key) {
-            self.check_growth(cx, message, self.awaited.len() as u64 + 1, self.awaited_bytes + bytes)?;
+        let held = self.awaited.get(&key).map(|awaited| awaited.bytes);
+        let more = bytes.saturating_sub(held.unwrap_or(0));
+        if more == 0 {
+            return Ok(());
+        }
+        let topics = if held.is_some() { 0 } else { self.awaited.len() as u64 + 1 };
+        self.check_growth(cx, message, topics, self.awaited_bytes + more)?;
+        if let Some(awaited) = self.awaited.get_mut(&key) {
+            awaited.bytes = bytes;
+        } else {
             let claim = self.claim_topic(cx, creator.as_deref(), message, realm)?;
             if let Some(creator) = creator.filter(|_| claim.is_some()) {
                 creator.retained_topics += 1;
             }
             self.awaited.insert(key, Awaited { claim, bytes, lapses_at: cx.now.steady + CLUSTER_CLAIM_TIME });
-            self.awaited_bytes += bytes;
         }
+        self.awaited_bytes += more;
         Ok(())
     }
 
