@@ -66,6 +66,18 @@ fn a_session_from_another_listener_shows_nothing_outside_the_mount_point() {
 }
 
 #[test]
+fn a_message_to_the_prefix_itself_is_neither_sent_nor_counted_as_dropped() {
+    with_brokers(&settings(), |broker| {
+        let mut inside = broker.enter("site", &Connect::new("inside")).subscribed("#", 1);
+
+        broker.enter("all", &Connect::new("outside")).publish_all(["site", "site/", "site/door"].map(news));
+
+        assert_eq!(inside.receive().topic, "door");
+        assert_eq!(broker.ctl_json(&["status"])["dropped"]["forbidden"].as_u64().unwrap_or(0), 0);
+    });
+}
+
+#[test]
 fn a_topic_that_the_mount_point_makes_too_long_is_refused() {
     let (broker, topic) = (Broker::start(&settings(), 1), "t".repeat(65_535));
     let message = Message::new(&topic, "").qos(1);

@@ -35,6 +35,11 @@ impl Connection {
         filters.any(|text| !is_inside(&text)).then_some(prefix)
     }
 
+    /// Whether a topic is the prefix itself, which the client's `#` matches once it is mounted.
+    pub fn is_mount_point(&self, topic: &str) -> bool {
+        self.listener().mount_point().is_some_and(|prefix| matches!(prefix.strip_prefix(topic), Some("" | "/")))
+    }
+
     /// The client's name for a topic. It has none for one outside the mount point, which a session that was made on
     /// another listener can still be subscribed to.
     pub fn unmount_topic<'a>(&self, topic: &'a str) -> Option<&'a str> {

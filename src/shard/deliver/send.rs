@@ -5,7 +5,7 @@ use std::hint::cold_path;
 use super::Courier;
 use super::drops::Loser;
 use crate::delivery::{Awaiting, InFlight, next_packet_id};
-use crate::message::{Delivery, DeliveryOptions, DropReason, Lost, Mark, MessageRef};
+use crate::message::{Content, Delivery, DeliveryOptions, DropReason, Lost, Mark, MessageRef};
 use crate::observe::{AWAY, Step};
 use crate::packet::QoS;
 use crate::routing::Cursor;
@@ -141,11 +141,19 @@ impl Courier<'_> {
                 self.cx.sampler.note_written(message_ref.content.properties);
             }
         } else {
-            let socket = self.connections.socket(Some(outlet));
-            let is_hidden = socket.is_some_and(|it| it.unmount_topic(message_ref.content.topic).is_none());
-            let reason = if is_hidden { DropReason::Forbidden } else { DropReason::TooLargeForClient };
-            self.note_drops(Loser::Session(id), Lost::one(Mark::of(message_ref.content.properties)), reason);
+            self.note_unwritten(outlet, id, &message_ref.content, options);
         }
         written
+    }
+
+    #[cold]
+    fn note_unwritten(&mut self, outlet: Outlet, id: SessionId, content: &Content<'_>, options: &DeliveryOptions) {
+        let reason = match self.connections.socket(Some(outlet)) {
+            // The client never asked for it. But a group's might have gone to another member.
+            Some(socket) if socket.is_mount_point(content.topic) && options.group.is_none() => return,
+            Some(socket) if socket.unmount_topic(content.topic).is_none() => DropReason::Forbidden,
+            _ => DropReason::TooLargeForClient,
+        };
+        self.note_drops(Loser::Session(id), Lost::one(Mark::of(content.properties)), reason);
     }
 }
