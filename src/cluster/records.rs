@@ -26,6 +26,11 @@ impl Incarnation {
     /// Lower numbers name partitions, where either can be the source of a message.
     const LEAST: u64 = 256;
 
+    /// The node that a message's source stands for, unless that is a partition.
+    pub(crate) fn of_source(source: u64) -> Option<Self> {
+        (source >= Self::LEAST).then_some(Self(source))
+    }
+
     pub(super) fn random() -> Self {
         Self(rand::random_range(Self::LEAST..=u64::MAX))
     }

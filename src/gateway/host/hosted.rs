@@ -46,6 +46,8 @@ pub(super) enum Phase {
 pub(super) struct FoundState {
     pub recovered: Recovered,
     pub rows: Vec<(u64, Row)>,
+    /// Those that this host has committed since, which have to follow them.
+    pub new_rows: Vec<(u64, Row)>,
     pub settled: Vec<(Lease, Settlement)>,
 }
 

@@ -92,7 +92,7 @@ impl Gateway {
     }
 
     fn read_rows(&self, hosted: &mut Hosted, recovered: Recovered, rows: Vec<(RowKey, Vec<u8>)>) {
-        let mut found = FoundState { recovered, rows: Vec::new(), settled: Vec::new() };
+        let mut found = FoundState { recovered, ..FoundState::default() };
         for (key, bytes) in rows {
             let input = Reader { bytes: &bytes, now: self.now.steady, age: 0, realms: &self.realms };
             match key {
@@ -116,7 +116,7 @@ impl Gateway {
         }
         hosted.phase = Phase::Listing(Box::new(found), Vec::new());
         // No node that has left can send anything again.
-        let is_gone = |source: u64| source > u8::MAX.into() && !self.peers.has(Incarnation(source));
+        let is_gone = |source: u64| Incarnation::of_source(source).is_some_and(|node| !self.peers.has(node));
         for key in Vec::from_iter(hosted.marks.keys().copied()) {
             if let RowKey::Mark { source, .. } = key
                 && is_gone(source)
@@ -176,12 +176,14 @@ impl Gateway {
         let Some(hosted) = self.hosted.get_mut(&partition) else { return };
         match mem::replace(&mut hosted.phase, Phase::Serving) {
             Phase::Learning(found) if matches!(self.learning, Learning::Done) => {
-                let (FoundState { recovered, rows, settled }, term) = (*found, hosted.term);
+                let (FoundState { recovered, rows, new_rows, settled }, term) = (*found, hosted.term);
                 hosted.has_resumed = true;
                 let (barrier, last_row) = (self.peers.new_barrier(), hosted.counter);
                 hosted.phase = Phase::Recovering { recovered: Arc::new(recovered), barrier, last_row };
-                for (number, row) in rows {
-                    self.send_row((partition, number), row, true, None);
+                for (rows, is_found) in [(rows, true), (new_rows, false)] {
+                    for (number, row) in rows {
+                        self.send_row((partition, number), row, is_found, None);
+                    }
                 }
                 settled
                     .into_iter()

@@ -111,7 +111,7 @@ impl Gateway {
             // No row may pass those that were found, or the marks would leave these out.
             AfterCommit::Send(number, row, sent) => match self.hosted.get_mut(&partition) {
                 Some(hosted) if hosted.has_resumed => self.send_row((partition, number), *row, false, sent),
-                Some(Hosted { phase: Phase::Learning(found), .. }) => found.rows.push((number, *row)),
+                Some(Hosted { phase: Phase::Learning(found), .. }) => found.new_rows.push((number, *row)),
                 _ => {}
             },
             AfterCommit::Grant(client) => self.answer(client, true),

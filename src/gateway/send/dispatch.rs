@@ -1,5 +1,7 @@
 //! Sends a parcel once to each node that has one of its places, and again to a partition's next host.
 
+use std::mem;
+
 use smallvec::SmallVec;
 
 use super::flights::{Flight, Line, OnConfirmed};
@@ -86,9 +88,9 @@ impl Gateway {
     /// A will is saved before it is posted, so the posts come last.
     ///
     /// A partition delivers QoS 0 ahead of the commit that remembers it. So what its last host may have had of that
-    /// goes as an empty parcel, which is only confirmed.
+    /// counts as lost, and goes as an empty parcel that is only confirmed.
     pub(in crate::gateway) fn send_again(&mut self, partition: u8, host: Incarnation) {
-        let (place, mut lost_shares) = (Place::Partition(partition), 0);
+        let (place, mut lost) = (Place::Partition(partition), Vec::new());
         for line in [Line::To(place), Line::Posts(partition)] {
             let sent_before = self.flights.note_sent(line);
             for (position, flight) in self.flights.waiting(line).enumerate() {
@@ -97,14 +99,14 @@ impl Gateway {
                     && message.qos() == QoS::AtMostOnce
                     && position < sent_before
                 {
-                    *is_for_filters = false;
-                    lost_shares += shares.drain(..).filter(|share| share.place == place).count();
+                    lost.push((message.clone(), mem::take(shares), mem::take(is_for_filters)));
                 }
                 self.peers.send(host, Item::Parcel(parcel), self.now.steady);
             }
         }
-        for _ in 0..lost_shares {
-            self.count_drop(DropReason::NodeLost);
+        for (message, shares, is_for_filters) in lost {
+            let was_wanted = is_for_filters && self.places_wanting(&message, false).contains(&place);
+            self.give_up(place, &message, &shares, was_wanted);
         }
     }
 

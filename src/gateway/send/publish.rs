@@ -117,7 +117,7 @@ impl Gateway {
         }
     }
 
-    fn places_wanting(&mut self, message: &Message, with_shards: bool) -> Vec<Place> {
+    pub(super) fn places_wanting(&mut self, message: &Message, with_shards: bool) -> Vec<Place> {
         let mut places = mem::take(&mut self.places);
         self.interest.find_remote(message, &mut places);
         if with_shards && !self.interest.find_shards(message).is_empty() {
@@ -148,9 +148,12 @@ impl Gateway {
         };
         // As in `send_again`, a partition may have delivered it and forgotten that.
         if is_found && row.message.qos() == QoS::AtMostOnce {
-            places.retain(|place| matches!(place, Place::Node(_)));
-            for _ in row.shares.extract_if(.., |share| matches!(share.place, Place::Partition(_))) {
-                self.count_drop(DropReason::NodeLost);
+            let is_partition = |place: &Place| matches!(place, Place::Partition(_));
+            places.retain(|place| !is_partition(place));
+            let shares = Vec::from_iter(row.shares.extract_if(.., |share| is_partition(&share.place)));
+            let wanted_at = self.places_wanting(&row.message, false);
+            for place in (0..shared).map(Place::Partition) {
+                self.give_up(place, &row.message, &shares, wanted_at.contains(&place));
             }
         }
         self.deliver(places, delivery(row.message, row.retain, row.shares), Some((outbox, number)), then);

@@ -4,6 +4,7 @@ use super::SESSION_TAKEN_OVER;
 use super::engine::LEASE;
 use super::process::Thread;
 use super::world::Cluster;
+use crate::message::DropReason;
 use crate::simulation::client::Event;
 use crate::simulation::wire::{Connect, Publish, numbered};
 
@@ -38,6 +39,17 @@ impl Cluster {
         let process = self.nodes[node].process.as_ref()?;
         let (me, routes) = (process.broker.as_ref()?.seat.me, process.roster.routes());
         (0..self.key.partitions).find(|&partition| routes.get(usize::from(partition)) == Some(&Some(me)))
+    }
+
+    fn shared_host(&mut self) -> usize {
+        let host = self.process(0).roster.shared_host();
+        (0..3).find(|&node| self.process(node).broker.as_ref().map(|it| it.seat.me) == host).expect("it has a host")
+    }
+
+    /// What the nodes that still run have counted as `node_lost`.
+    fn count_lost(&self) -> u64 {
+        let shards = self.running().filter_map(|(_, process)| process.broker.as_ref()).flat_map(|it| &it.shards);
+        shards.map(|thread| thread.shard().counters().dropped[DropReason::NodeLost as usize]).sum()
     }
 
     /// A client whose id belongs to a partition on that node.
@@ -260,14 +272,14 @@ fn a_retained_value_from_an_earlier_connection_does_not_replace_a_later_one() {
 fn qos_0_that_a_partition_delivered_just_before_its_node_died_does_not_come_again() {
     for publish in [Publish::new("news", "once", 0), Publish::new("news", "once", 0).retained()] {
         let mut cluster = three_nodes_with(&["limits.queue_qos0_messages=true"]);
-        let shared_host = cluster.process(0).roster.shared_host();
-        let doomed = (0..3).find(|&node| cluster.process(node).broker.as_ref().map(|it| it.seat.me) == shared_host);
-        let (doomed, other) = doomed.map(|node| (node, (node + 1) % 3)).unwrap();
+        let doomed = cluster.shared_host();
+        let other = (doomed + 1) % 3;
         let connect = cluster.client_of(doomed, "device").persistent();
         let old = cluster.subscriber(doomed, connect.clone(), "news", 0);
         let publisher = cluster.connect(other, cluster.client_of(other, "publisher"));
         cluster.wait(100);
 
+        cluster.jam(doomed, other, 60_000);
         cluster.clients[publisher].publish(publish);
         cluster.wait_until(|cluster| cluster.texts(old) == ["once"]);
         cluster.kill(doomed, 0.0);
@@ -277,7 +289,28 @@ fn qos_0_that_a_partition_delivered_just_before_its_node_died_does_not_come_agai
         cluster.wait(1000);
 
         assert_eq!(cluster.texts(new), ["later"]);
+        assert_eq!(cluster.count_lost(), 1, "nobody can tell that it had arrived");
     }
+}
+
+#[test]
+fn a_retained_qos_0_message_that_waited_for_the_shared_partition_reaches_durable_subscribers() {
+    let mut cluster = three_nodes();
+    let doomed = cluster.shared_host();
+    let others = [1, 2].map(|step| (doomed + step) % 3);
+    let devices = others.map(|it| cluster.subscriber(it, cluster.client_of(it, "device").persistent(), "news/+", 0));
+    let publishers = others.map(|node| cluster.connect(node, cluster.client_of(node, "publisher")));
+    cluster.wait(100);
+
+    cluster.kill(doomed, 0.0);
+    for publisher in publishers {
+        cluster.clients[publisher].publish(Publish::new(&format!("news/{publisher}"), "new", 0).retained());
+    }
+    cluster.wait(LEASE + 1000);
+
+    // The other's partition may move, to make room.
+    let device = devices.into_iter().find(|&device| !cluster.clients[device].socket.closed).unwrap();
+    assert_eq!(cluster.texts(device), ["new", "new"]);
 }
 
 #[test]
