@@ -1,6 +1,7 @@
 //! The files: their limits, damage, gaps, and the format.
 
 mod cluster;
+mod formats;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -333,3 +333,15 @@ impl Relays {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::DisconnectReason::*;
+    use super::*;
+
+    #[test]
+    fn the_endings_of_a_relay_keep_their_numbers() {
+        assert!(matches!(ENDINGS, [Broken(_), Hangup, Draining, Shutdown, Revoked, ListenerChanged, ..]));
+        assert_eq!(REDIRECT..=LAST_REDIRECT, 128..=191);
+    }
+}

@@ -170,3 +170,20 @@ impl Connections {
         (self[slot].phase, self[slot].negotiated.auth_method) = (Phase::Opening, None);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_to_relay_keep_their_format() {
+        let text = r#"{"address":"10.0.0.1:5","listener":"l","terms":{"policy":"p","mount_point":"m/","protocols":["5"],
+            "max_qos":1,"cert_cn_as_username":true,"cert_subject_as_username":false,"cert_login_only":true,
+            "username_as_client_id":true,"allow_empty_client_id":true,"required_id_prefix":"i"},
+            "transport":"tls","certificate":["name","subject"]}"#;
+
+        let request: RelayRequest = serde_json::from_str(text).unwrap();
+
+        assert_eq!(serde_json::to_string(&request).unwrap(), String::from_iter(text.split_whitespace()));
+    }
+}
