@@ -14,7 +14,7 @@ use crate::shard::Settings;
 use crate::store::{self, Imported, OpenError, StoreError};
 use crate::time::Time;
 
-/// Why nothing was imported. Its text gives the cause, and on a second line the remedy.
+/// Why an import did not finish. Its text gives the cause, and on a second line the remedy.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct ImportError(Cause);

@@ -54,7 +54,8 @@ fn cluster(Config { startup, persistence, overload, bridge, .. }: &Config) -> Re
         let by_host = default_remote_client_id(&bridge.name);
         if bridge.session_id() == mosquitto_session_id(&by_host) && bridge.client_id.as_ref() != Some(&by_host) {
             let cause = format!("in a cluster the bridge {} cannot be named after this host", quoted(&bridge.name));
-            return conflict(&["cluster.nats"], cause, format!("add `remote_clientid {by_host}` to it on every node"));
+            let remedy = format!("add `remote_clientid {by_host}` to it on every node, or in TOML that `client_id`");
+            return conflict(&["cluster.nats"], cause, remedy);
         }
     }
     if cluster.cert_file.is_some() != cluster.key_file.is_some() {
