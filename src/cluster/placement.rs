@@ -10,6 +10,11 @@ impl View {
                 let owner = self.partitions[at].standby.or_else(|| self.least(|_| true, owns));
                 self.partitions[at] = Placement { owner, standby: None, moving: Move::No };
             }
+            // Its copy may never catch up, and that would hold up all other moves.
+            let Placement { standby, moving, .. } = self.partitions[at];
+            if moving == Move::Asked && standby.and_then(|node| self.member(node)).is_some_and(|it| it.is_draining) {
+                self.partitions[at].moving = Move::No;
+            }
         }
         if !self.is_moving() && !self.begin_move() {
             while self.relieve_standby() {}
@@ -100,6 +105,26 @@ mod tests {
         unreachable!()
     }
 
+    fn member(number: u64) -> Member {
+        let (incarnation, name) = (Incarnation(number), number.to_string());
+        Member { incarnation, name, joined_at: 0, number: 0, is_draining: false }
+    }
+
+    #[test]
+    fn a_move_is_called_off_when_the_node_that_it_waits_for_is_drained() {
+        let mut view = View { partitions: vec![Placement::default(); 4], ..View::default() };
+        for number in [1, 2] {
+            view.add(member(number));
+            view.rebalance();
+        }
+        assert!(view.is_moving());
+
+        view.members[1].is_draining = true;
+        view.rebalance();
+
+        assert!(!view.is_moving() && view.count(Incarnation(1), owns) == 4);
+    }
+
     #[test]
     fn partitions_come_to_rest_evenly_whatever_joins_leaves_or_is_drained() {
         let (mut random, mut view) = (StdRng::seed_from_u64(1), View::default());
@@ -109,16 +134,7 @@ mod tests {
             match random.random_range(0..4) {
                 0 if view.members.len() > 1 => view.remove(view.members[at].incarnation, 0, true),
                 1 if !view.members.is_empty() => view.members[at].is_draining ^= true,
-                _ if view.members.len() < 8 => {
-                    let incarnation = Incarnation(number);
-                    view.add(Member {
-                        incarnation,
-                        name: number.to_string(),
-                        joined_at: 0,
-                        number: 0,
-                        is_draining: false,
-                    });
-                }
+                _ if view.members.len() < 8 => view.add(member(number)),
                 _ => {}
             }
             assert!(settle(&mut view) <= 13);
