@@ -92,14 +92,15 @@ impl Gateway {
     pub(in crate::gateway) fn send_again(&mut self, partition: u8, host: Incarnation) {
         let (place, mut lost) = (Place::Partition(partition), Vec::new());
         for line in [Line::To(place), Line::Posts(partition)] {
-            let sent_before = self.flights.note_sent(line);
+            let again = self.flights.note_sent(line);
             for (position, flight) in self.flights.waiting(line).enumerate() {
                 let mut parcel = flight.parcel(PlaceSet::default().with(place));
                 if let Body::Deliver { message, is_for_filters, shares, .. } = &mut parcel.body
                     && message.qos() == QoS::AtMostOnce
-                    && position < sent_before
+                    && position < again.end
                 {
-                    lost.push((message.clone(), mem::take(shares), mem::take(is_for_filters)));
+                    let emptied = (message.clone(), mem::take(shares), mem::take(is_for_filters));
+                    lost.extend(again.contains(&position).then_some(emptied));
                 }
                 self.peers.send(host, Item::Parcel(parcel), self.now.steady);
             }

@@ -1,6 +1,7 @@
 //! The parcels that are not yet confirmed by all, and the lines in which they wait.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use slab::Slab;
 
@@ -69,6 +70,8 @@ struct Queue {
     flights: VecDeque<usize>,
     /// How many of the first have been sent to a node. The others came while the partition had no host.
     sent: usize,
+    /// How many of those had been sent to an earlier host too.
+    resent: usize,
     bytes: usize,
     /// When the first of them was sent, or one was last confirmed.
     moved_at: Millis,
@@ -103,7 +106,8 @@ impl Flights {
     pub fn add(&mut self, flight: Flight, lines: impl ExactSizeIterator<Item = (Line, bool)>, now: Millis) -> bool {
         let (size, key, mut is_full) = (flight.body.size(), self.all.insert((flight, lines.len())), false);
         for (line, is_sent) in lines {
-            let empty = || Queue { flights: VecDeque::new(), sent: 0, bytes: 0, moved_at: now, is_silent: false };
+            let empty =
+                || Queue { flights: VecDeque::new(), sent: 0, resent: 0, bytes: 0, moved_at: now, is_silent: false };
             let queue = self.queues.entry(line).or_insert_with(empty);
             if queue.flights.is_empty() {
                 queue.moved_at = now;
@@ -118,9 +122,13 @@ impl Flights {
         is_full
     }
 
-    /// All that wait in a line have now been sent. Returns how many had been before.
-    pub fn note_sent(&mut self, line: Line) -> usize {
-        self.queues.get_mut(&line).map_or(0, |queue| std::mem::replace(&mut queue.sent, queue.flights.len()))
+    /// All that wait in a line have now been sent to a new host. Returns the positions of those that have gone for the
+    /// second time. Those ahead of them have gone more often.
+    pub fn note_sent(&mut self, line: Line) -> Range<usize> {
+        let Some(queue) = self.queues.get_mut(&line) else { return 0..0 };
+        let again = queue.resent..queue.sent;
+        (queue.resent, queue.sent) = (queue.sent, queue.flights.len());
+        again
     }
 
     pub fn count(&self, line: Line) -> usize {
@@ -139,7 +147,7 @@ impl Flights {
     pub fn confirm(&mut self, line: Line, now: Millis) -> Option<OnConfirmed> {
         let queue = self.queues.get_mut(&line)?;
         let key = queue.flights.pop_front()?;
-        queue.sent = queue.sent.saturating_sub(1);
+        (queue.sent, queue.resent) = (queue.sent.saturating_sub(1), queue.resent.saturating_sub(1));
         let (flight, lines) = &mut self.all[key];
         (queue.bytes, queue.moved_at, queue.is_silent) = (queue.bytes - flight.body.size(), now, false);
         *lines -= 1;
