@@ -55,4 +55,6 @@ pub(crate) use node::{FLUSH_PATIENCE, LEAVE_PATIENCE, PARTITION_RETRY};
 #[cfg(test)]
 pub(crate) use partition::{LocalPartition, NextStep};
 pub(crate) use records::Incarnation;
+#[cfg(test)]
+pub(crate) use records::{MAX_MEMBERS, Member, VIEW_KEY, View, encode};
 pub(crate) use roster::{NodeFacts, NodeRole, Roster, ViewChange, ViewWatcher};

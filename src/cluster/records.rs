@@ -35,7 +35,7 @@ impl Incarnation {
         Self(rand::random_range(Self::LEAST..=u64::MAX))
     }
 
-    pub(super) fn lease_key(self) -> String {
+    pub(crate) fn lease_key(self) -> String {
         format!("lease.{self}")
     }
 }

@@ -226,21 +226,26 @@ impl<'a, R: Registry> MemberWatch<'a, R> {
         Ok((node, seen))
     }
 
-    /// `None` while it is not known whether the member that has the name is alive.
+    /// `None` while it is not known whether the members that have the name, or all the room, are alive.
     fn free_name(&self, view: &View) -> Result<Option<String>, JoinError> {
         let Candidate { name, may_rename, .. } = self.candidate;
         if view.members.len() >= MAX_MEMBERS {
-            return Err(JoinError::Full);
+            let are_all_alive = view.members.iter().all(|member| self.is_seen_alive(member));
+            return if are_all_alive { Err(JoinError::Full) } else { Ok(None) };
         }
         for name in [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}"))) {
             let Some(holder) = view.members.iter().find(|member| member.name == name) else { return Ok(Some(name)) };
-            match self.others.get(&holder.incarnation) {
-                Some(seen) if seen.renewals >= 2 && *may_rename => {}
-                Some(seen) if seen.renewals >= 2 => return Err(JoinError::NameTaken(name)),
-                _ => break,
+            if !self.is_seen_alive(holder) {
+                break;
+            } else if !may_rename {
+                return Err(JoinError::NameTaken(name));
             }
         }
         Ok(None)
+    }
+
+    fn is_seen_alive(&self, member: &Member) -> bool {
+        self.others.get(&member.incarnation).is_some_and(|seen| seen.renewals >= 2)
     }
 }
 

@@ -224,11 +224,13 @@ impl Registry for Keys {
 
     async fn sleep(&self, time: Millis) {
         let until = self.now() + time;
-        poll_fn(|_| {
+        poll_fn(|context| {
             if until <= self.now() {
                 return Poll::Ready(());
             }
             self.alarm.set_at(until);
+            // A large `join_all` polls only those of its futures that ask for it.
+            context.waker().wake_by_ref();
             Poll::Pending
         })
         .await;

@@ -4,6 +4,7 @@ use super::SESSION_TAKEN_OVER;
 use super::engine::LEASE;
 use super::process::Thread;
 use super::world::Cluster;
+use crate::cluster::{Incarnation, MAX_MEMBERS, Member, VIEW_KEY, View, encode};
 use crate::message::DropReason;
 use crate::simulation::client::Event;
 use crate::simulation::wire::{Connect, Publish, numbered};
@@ -311,6 +312,26 @@ fn a_retained_qos_0_message_that_waited_for_the_shared_partition_reaches_durable
     // The other's partition may move, to make room.
     let device = devices.into_iter().find(|&device| !cluster.clients[device].socket.closed).unwrap();
     assert_eq!(cluster.texts(device), ["new", "new"]);
+}
+
+#[test]
+fn a_node_can_join_after_all_of_a_full_cluster_have_died() {
+    let mut cluster = one_node();
+    cluster.kill(0, 1.0);
+    let mut engine = cluster.engine.state();
+    let mut view = View::decode(&engine.keys[VIEW_KEY].bytes).unwrap();
+    let dead = view.members[0].clone();
+    for other in 1..MAX_MEMBERS as u64 {
+        let (incarnation, lease) = (Incarnation(1000 + other), engine.keys[&dead.incarnation.lease_key()].clone());
+        engine.keys.insert(incarnation.lease_key(), lease);
+        view.add(Member { incarnation, name: format!("other-{other}"), number: view.free_number(), ..dead });
+    }
+    engine.keys.get_mut(VIEW_KEY).unwrap().bytes = encode(&view).into();
+    drop(engine);
+
+    cluster.start(0, 1);
+
+    assert!(cluster.wait_until(|cluster| cluster.is_whole()) < LEASE);
 }
 
 #[test]
