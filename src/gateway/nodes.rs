@@ -195,7 +195,7 @@ impl Gateway {
         // Only if the engine has lost commits is a mark ahead of its outbox. It would then pass over new messages.
         let mark = self.inlet.mark(partition);
         *mark = counter.min(*mark);
-        self.hosted.values_mut().for_each(|hosted| hosted.limit_marks(partition, counter));
+        self.hosted.values_mut().for_each(|hosted| hosted.limit_marks(host, partition, counter));
         if partition == self.key.shared_partition() && !self.has_retained() {
             self.send(host, Item::WantRetained);
         }

@@ -179,7 +179,11 @@ impl Hosted {
         is_new
     }
 
-    pub(in crate::gateway) fn limit_marks(&mut self, outbox: u8, counter: u64) {
+    /// Takes an outbox's `counter` from its host. What that said before it knew of this term may be older than the marks.
+    pub(in crate::gateway) fn limit_marks(&mut self, host: Incarnation, outbox: u8, counter: u64) {
+        if !self.attached.contains(&host) {
+            return;
+        }
         for key in [false, true].map(|is_for_posts| RowKey::Mark { source: outbox.into(), is_for_posts }) {
             if let Some(mark) = self.marks.get_mut(&key).filter(|mark| **mark > counter) {
                 *mark = counter;

@@ -74,7 +74,11 @@ impl Gateway {
         };
         let (source, is_for_posts) = (parcel.outbox.map_or(from.0, u64::from), matches!(parcel.body, Body::Post(_)));
         if hosted.move_mark(RowKey::Mark { source, is_for_posts }, parcel.number) {
+            let outbox_host = || self.directory.host_of(parcel.outbox?);
             match parcel.body.clone() {
+                // The outbox's new host has counted it as lost, and its publisher's next may have come.
+                Body::Deliver { message, .. }
+                    if message.qos() == QoS::AtMostOnce && outbox_host().is_some_and(|host| host != from) => {}
                 Body::Deliver { message, is_for_filters, shares, .. } => {
                     if is_for_filters {
                         hosted.publish(message.clone());

@@ -315,6 +315,51 @@ fn a_retained_qos_0_message_that_waited_for_the_shared_partition_reaches_durable
 }
 
 #[test]
+fn a_late_greeting_does_not_make_a_partition_that_has_moved_take_a_qos_2_message_twice() {
+    let mut cluster = three_nodes();
+    // It has two partitions, and gives the one with sessions to the next node that joins.
+    let giver = cluster.shared_host();
+    let source = (giver + 1) % 3;
+    let connect = cluster.client_of(giver, "device").persistent();
+    let old = cluster.subscriber(giver, connect.clone(), "news", 2);
+    let publisher = cluster.connect(source, cluster.client_of(source, "publisher").persistent());
+    cluster.wait(100);
+    cluster.jam(source, 3, 1500);
+    cluster.stall(giver, Thread::Membership, 500);
+    cluster.start(3, 2);
+    cluster.wait(400);
+
+    cluster.jam(giver, source, 1500);
+    cluster.clients[publisher].publish(Publish::new("news", "once", 2));
+    cluster.wait_until(|cluster| cluster.is_whole() && cluster.partition_on(3).is_some());
+    let new = cluster.send_connect(source, connect, Some(old));
+    cluster.wait(3000);
+
+    assert_eq!([cluster.texts(old), cluster.texts(new)].concat(), ["once"]);
+}
+
+#[test]
+fn qos_0_from_an_outbox_that_has_moved_does_not_come_after_later_messages() {
+    let mut cluster = three_nodes();
+    cluster.start(3, 2);
+    cluster.wait_until(|cluster| cluster.is_whole() && cluster.partition_on(3).is_some());
+    // The shared partition is all that it has now, and the newest node is the last to be given it.
+    let former = cluster.shared_host();
+    let near = (former + 1) % 3;
+    let device = cluster.subscriber(3, cluster.client_of(3, "device").persistent(), "news", 0);
+    let publisher = cluster.connect(near, cluster.client_of(near, "publisher"));
+    cluster.wait(1000);
+
+    cluster.jam(former, 3, 5000);
+    cluster.clients[publisher].publish(Publish::new("news", "first", 0).retained());
+    cluster.clients[publisher].publish(Publish::new("news", "second", 0));
+    cluster.process(former).set_draining(true);
+    cluster.wait(8000);
+
+    assert_eq!((cluster.texts(device), cluster.count_lost()), (vec!["second"], 1));
+}
+
+#[test]
 fn a_node_can_join_after_all_of_a_full_cluster_have_died() {
     let mut cluster = one_node();
     cluster.kill(0, 1.0);
