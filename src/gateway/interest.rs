@@ -163,6 +163,12 @@ impl Interest {
         places.extend(self.matches.peers.iter().map(|&peer| self.place(peer)));
     }
 
+    /// Whether a plain subscription there matches the message.
+    pub fn is_wanted_at(&mut self, place: Place, message: &Message) -> bool {
+        self.remote.find(message.realm(), message.topic(), &mut self.matches);
+        self.matches.peers.iter().any(|&peer| self.place(peer) == place)
+    }
+
     pub fn find_shards(&mut self, message: &Message) -> &[PeerId] {
         self.local.find(message.realm(), message.topic(), &mut self.matches);
         &self.matches.peers

@@ -106,7 +106,7 @@ impl Gateway {
             }
         }
         for (message, shares, is_for_filters) in lost {
-            let was_wanted = is_for_filters && self.places_wanting(&message, false).contains(&place);
+            let was_wanted = is_for_filters && self.interest.is_wanted_at(place, &message);
             self.give_up(place, &message, &shares, was_wanted);
         }
     }
@@ -124,9 +124,8 @@ impl Gateway {
         let (place, mut lost) = (Place::Node(node), Vec::new());
         while let Some(flight) = self.flights.first(Line::To(place)) {
             if let Body::Deliver { message, is_for_filters, shares, .. } = &flight.body {
-                let mut wanted_at = Vec::new();
-                self.interest.find_remote(message, &mut wanted_at);
-                lost.push((message.clone(), shares.clone(), *is_for_filters && wanted_at.contains(&place)));
+                let was_wanted = *is_for_filters && self.interest.is_wanted_at(place, message);
+                lost.push((message.clone(), shares.clone(), was_wanted));
             }
             self.arrivals.extend(self.flights.confirm(Line::To(place), self.now.steady));
         }

@@ -117,7 +117,7 @@ impl Gateway {
         }
     }
 
-    pub(super) fn places_wanting(&mut self, message: &Message, with_shards: bool) -> Vec<Place> {
+    fn places_wanting(&mut self, message: &Message, with_shards: bool) -> Vec<Place> {
         let mut places = mem::take(&mut self.places);
         self.interest.find_remote(message, &mut places);
         if with_shards && !self.interest.find_shards(message).is_empty() {
@@ -151,9 +151,9 @@ impl Gateway {
             let is_partition = |place: &Place| matches!(place, Place::Partition(_));
             places.retain(|place| !is_partition(place));
             let shares = Vec::from_iter(row.shares.extract_if(.., |share| is_partition(&share.place)));
-            let wanted_at = self.places_wanting(&row.message, false);
             for place in (0..shared).map(Place::Partition) {
-                self.give_up(place, &row.message, &shares, wanted_at.contains(&place));
+                let was_wanted = self.interest.is_wanted_at(place, &row.message);
+                self.give_up(place, &row.message, &shares, was_wanted);
             }
         }
         self.deliver(places, delivery(row.message, row.retain, row.shares), Some((outbox, number)), then);
