@@ -4,13 +4,13 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Weak;
 
-use serde_json::json;
-
 use super::archive::{Archive, Block, Position, Texts};
 use super::block::Owner;
 use super::question::matches_bytes;
 use crate::message::{Content, Mark, Message};
-use crate::observe::{Arrival, Chunk, Event, EventKind, Past, Recalled, Record, Records, Section, Span, Tap};
+use crate::observe::{
+    Arrival, Chunk, Event, EventKind, Past, Recalled, Record, Records, Section, Span, Tap, gap_notice,
+};
 use crate::packet::{Properties, Property};
 
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
@@ -78,9 +78,9 @@ pub(super) struct PendingGaps(Vec<Event>);
 impl PendingGaps {
     /// Gives the notice about it.
     pub fn add(&mut self, gap: Event) -> Recalled {
-        let notice = json!({ "event": "HISTORY_GAP", "since": gap.time, "until": gap.end(), "reason": gap.reason });
+        let notice = gap_notice(Span::of(&gap), gap.reason.as_deref());
         self.0.push(gap);
-        Recalled::Notice(notice.to_string())
+        Recalled::Notice(notice)
     }
 
     /// The first message behind the start of a gap says so.

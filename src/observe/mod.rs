@@ -33,7 +33,7 @@ pub(crate) use lanes::Lanes;
 pub(crate) use live::{LiveInterest, LiveSample, LiveTopic};
 pub(crate) use observer::Observer;
 pub(crate) use packets::Direction;
-pub(crate) use past::{Chunk, Cuts, Past, Recall, Recalled, Wanted};
+pub(crate) use past::{Chunk, Cuts, Past, Recall, Recalled, Wanted, gap_notice};
 pub(crate) use payload::Payload;
 pub(crate) use record::{AWAY, Arrival, Fate, MessageRecord, REFUSED_BY_REMOTE, Record, Records, Step, Who};
 pub(crate) use tap::{Offered, Tap};

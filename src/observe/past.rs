@@ -20,8 +20,10 @@ use std::thread::Thread;
 
 use crossbeam_queue::ArrayQueue;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::sync::Notify;
 
+use super::batch::Span;
 use super::lanes::Lanes;
 use crate::limit::Count;
 use crate::message::{Content, Mark, Message};
@@ -106,6 +108,11 @@ pub(crate) enum Recalled {
     Message((u64, Mark), Message),
     /// The JSON of a notice about a gap.
     Notice(String),
+}
+
+/// What a subscriber is told of times that its replay lacks.
+pub(crate) fn gap_notice(times: Span, reason: Option<&str>) -> String {
+    json!({ "event": "HISTORY_GAP", "since": times.first, "until": times.last, "reason": reason }).to_string()
 }
 
 #[derive(Default)]
@@ -198,13 +205,20 @@ pub(crate) struct Recall {
     is_new: bool,
     live: HashSet<Mark>,
     items: std::vec::IntoIter<Recalled>,
+    reached: u64,
     has_asked: bool,
     is_last: bool,
 }
 
 impl Recall {
     pub(crate) fn new(past: Arc<Past>, is_new: bool) -> Self {
-        Self { past, is_new, live: HashSet::new(), items: Default::default(), has_asked: false, is_last: false }
+        let (live, items) = Default::default();
+        Self { reached: past.wanted.since, past, is_new, live, items, has_asked: false, is_last: false }
+    }
+
+    /// The time of the last message that it gave, or else that from which it was asked for.
+    pub(crate) fn reached(&self) -> u64 {
+        self.reached
     }
 
     /// For a live message that is about to be queued: whether it is left to the past instead. `is_sole` says whether
@@ -226,7 +240,12 @@ impl Recall {
         loop {
             match self.items.next() {
                 Some(Recalled::Message((_, mark), _)) if self.live.contains(&mark) => {}
-                Some(item) => return Some(item),
+                Some(item) => {
+                    if let Recalled::Message((time, _), _) = item {
+                        self.reached = time;
+                    }
+                    return Some(item);
+                }
                 None if self.is_last || !self.past.cuts.are_back() => return None,
                 None if self.has_asked => {
                     let Chunk { items, is_last } = self.past.ready.pop()?;

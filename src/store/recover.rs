@@ -18,7 +18,7 @@ use super::partition::{self, Numbered};
 use super::queue::{Entry, Part};
 use super::realms::StoredRealms;
 use super::retained::{self, FoundRetained, Numbering, StoredRetained};
-use super::session::{Place, Replay, Session, StoredBacklog};
+use super::session::{Replay, Session, StoredBacklog};
 use crate::config::Config;
 use crate::delivery::Expiry;
 use crate::mesh::Topology;
@@ -26,7 +26,7 @@ use crate::mesh::node::RowKey;
 use crate::mesh::store::{Recovered, RecoveredSession, StoredId, Will};
 use crate::message::{GroupName, Message, Subscriber};
 use crate::realm::{Realm, RealmId, RealmRecord, Realms};
-use crate::routing::{Cursor, Presence, Retained};
+use crate::routing::{Presence, Retained};
 use crate::shard::Shard;
 use crate::time::{Time, after_seconds};
 use crate::topic::Filter;
@@ -363,16 +363,7 @@ impl Store {
             let subscriber = Subscriber { session: slot as u32, subscription };
             let presence = Presence { connected: false, persistent: true };
             self.router.subscribe(&mut self.mesh, &session.realm, filter, subscriber, presence);
-            session.replays.extend(replay.map(|row| {
-                let last = tickets.partition_point(|&ticket| ticket <= row.last_ticket) as u64;
-                let cursor = Cursor::new(realm, &text, last).resumed_at(row.from);
-                Replay {
-                    place: Place { before: row.before, arrival: 0 },
-                    subscription,
-                    cursor,
-                    last_ticket: row.last_ticket,
-                }
-            }));
+            session.replays.extend(replay.map(|row| Replay::restore(row, (realm, &text), subscription, tickets)));
         }
         session.replays.make_contiguous().sort_by_key(|replay| replay.place);
         let (queue, expiry) = session.parts(&mut self.storage, &self.clock);

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 
 pub(super) use self::codec::{Put, Reader, malformed, put_message, text};
 pub(super) use self::rows::{
-    BodyRef, GroupRow, RealmRow, ReplayRow, RetainedRow, SessionRow, State, SubscriptionRow, WillRow, encode_will,
+    BodyRef, GroupRow, RealmRow, ReplayRow, RetainedRow, SessionRow, State, SubscriptionRow, Unsent, WillRow,
+    encode_will,
 };
 use crate::store::error::Result;
 

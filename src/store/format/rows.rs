@@ -3,6 +3,7 @@
 use super::codec::{Put, Reader, malformed, put_message};
 use crate::mesh::store::{StoredId, Will};
 use crate::message::{Content, GroupId, Message, Provenance, Subscription};
+use crate::observe::Span;
 use crate::packet::SubscriptionOptions;
 use crate::realm::{ClusterKey, RealmId, RealmRecord};
 use crate::store::clock::{Clock, Reading};
@@ -199,33 +200,51 @@ pub(crate) struct SubscriptionRow {
     pub replay: Option<ReplayRow>,
 }
 
-/// Retained messages that a subscription is still owed.
+/// A replay that is not over.
 #[derive(Clone)]
 pub(crate) struct ReplayRow {
-    /// They come before the waiting entry at this position.
+    /// It comes before the waiting entry at this position.
     pub before: u64,
-    pub last_ticket: u64,
-    pub from: Vec<u8>,
+    pub unsent: Unsent,
+}
+
+#[derive(Clone)]
+pub(crate) enum Unsent {
+    Retained {
+        last_ticket: u64,
+        from: Vec<u8>,
+    },
+    /// The history of these times.
+    Past(Span),
 }
 
 impl SubscriptionRow {
     pub fn encode(&self) -> Vec<u8> {
         let mut row = Vec::new();
         row.number(self.subscription.options.to_byte()).number(self.subscription.id).number(self.share);
-        row.optional(self.replay.as_ref(), |row, it| row.number(it.before).number(it.last_ticket).bytes(&it.from));
+        match &self.replay {
+            None => row.number(0_u8),
+            Some(ReplayRow { before, unsent: Unsent::Retained { last_ticket, from } }) => {
+                row.number(1_u8).number(*before).number(*last_ticket).bytes(from)
+            }
+            Some(ReplayRow { before, unsent: Unsent::Past(times) }) => {
+                row.number(2_u8).number(*before).number(times.first).number(times.last)
+            }
+        };
         row
     }
 
     pub fn decode(row: &[u8]) -> Result<Self> {
         let mut row = Reader(row);
         let options = SubscriptionOptions::from_byte(row.number()?).ok_or_else(malformed)?;
-        Ok(Self {
-            subscription: Subscription { options, id: row.number()? },
-            share: row.number()?,
-            replay: row.optional(|row| {
-                Ok(ReplayRow { before: row.number()?, last_ticket: row.number()?, from: row.bytes()?.into() })
-            })?,
-        })
+        let (subscription, share) = (Subscription { options, id: row.number()? }, row.number()?);
+        let (before, unsent) = match row.number::<u8>()? {
+            0 => return Ok(Self { subscription, share, replay: None }),
+            1 => (row.number()?, Unsent::Retained { last_ticket: row.number()?, from: row.bytes()?.into() }),
+            2 => (row.number()?, Unsent::Past(Span { first: row.number()?, last: row.number()? })),
+            _ => return Err(malformed()),
+        };
+        Ok(Self { subscription, share, replay: Some(ReplayRow { before, unsent }) })
     }
 }
 

@@ -1,9 +1,10 @@
 //! Out of a session's queue to its shard, and what the shard says became of it.
 
-use super::Session;
+use super::{Session, Source};
 use crate::delivery::{QueueSize, Replayed, feed_window};
 use crate::mesh::Settlement;
 use crate::message::{Delivery, DeliveryOptions, DropReason, Lost, Stage};
+use crate::observe::gap_notice;
 use crate::packet::QoS;
 use crate::store::Store;
 use crate::store::error::Result;
@@ -183,6 +184,19 @@ impl Store {
         let mut has_more = true;
         let done = loop {
             self.spend(1);
+            if let Source::BrokenOff(times) = replay.source {
+                let (client_id, filter) = (&*self.sessions[slot].row.client_id, replay.cursor.pattern());
+                tracing::warn!(
+                    client_id,
+                    filter,
+                    "a replay of the history was broken off; subscribe again for the rest"
+                );
+                self.send_notice(
+                    slot,
+                    gap_notice(times, Some("the broker restarted, or the session moved to another node")),
+                );
+                break true;
+            }
             if replay.cursor.recall.is_some() && !self.has_room_for_past(slot) {
                 has_more = false;
                 break false;

@@ -3,6 +3,7 @@
 mod enqueue;
 mod feed;
 mod groups;
+mod replay;
 mod stored_queue;
 mod sweep;
 
@@ -10,6 +11,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(super) use self::groups::StoredBacklog;
+pub(super) use self::replay::Replay;
+use self::replay::Source;
 use self::stored_queue::StoredQueue;
 use self::sweep::Walk;
 use crate::auth::Permissions;
@@ -18,13 +21,12 @@ use crate::mesh::store::{Attach, Reply};
 use crate::mesh::{Mesh, PeerId, Settlement, StoreMessage};
 use crate::message::{ClientKey, Delivery, DropReason, GroupId, Lost, Subscriber, Subscription};
 use crate::observe::{Past, Who};
-use crate::packet::QoS;
 use crate::realm::{Permit, Queued, Realm};
 use crate::routing::{Cursor, Presence};
 use crate::store::Store;
 use crate::store::clock::Clock;
 use crate::store::engine::{QueueId, Storage};
-use crate::store::format::{BodyRef, ReplayRow, SessionRow, SubscriptionRow, Table, key};
+use crate::store::format::{BodyRef, SessionRow, SubscriptionRow, Table, key};
 use crate::store::queue::{Part, Queue, position_of};
 use crate::time::{Millis, NEVER, after_seconds};
 use crate::topic::Filter;
@@ -112,24 +114,6 @@ impl Feed {
 pub(crate) struct Place {
     pub before: u64,
     pub arrival: u64,
-}
-
-/// The retained messages or the history that a subscription is owed.
-pub(crate) struct Replay {
-    pub place: Place,
-    pub subscription: Subscription,
-    pub cursor: Cursor,
-    /// The cursor's last ticket, as tickets are numbered on disk.
-    pub last_ticket: u64,
-}
-
-impl Replay {
-    /// At QoS 0 a replay is not worth a write, and one of the history ends with the broker.
-    pub fn row(&self) -> Option<ReplayRow> {
-        let (before, last_ticket) = (self.place.before, self.last_ticket);
-        let kept = self.subscription.options.qos > QoS::AtMostOnce && self.cursor.recall.is_none();
-        kept.then(|| ReplayRow { before, last_ticket, from: self.cursor.position().into() })
-    }
 }
 
 impl Session {
@@ -368,9 +352,12 @@ impl Store {
                 session.replays.retain(|replay| replay.cursor.pattern() != text);
             }
             let ticket = self.mesh.applied_ticket();
-            let (cursor, last_ticket) =
-                (Cursor::new(realm, text, ticket).or_recalling(past, new), self.retained.ticket_on_disk(ticket));
-            row.replay = session.replays.push_back_mut(Replay { place, subscription, cursor, last_ticket }).row();
+            let source = match past {
+                Some(_) => Source::History { asked_at: self.clock.reading().wall },
+                None => Source::Retained { last_ticket: self.retained.ticket_on_disk(ticket) },
+            };
+            let cursor = Cursor::new(realm, text, ticket).or_recalling(past, new);
+            row.replay = session.replays.push_back_mut(Replay { place, subscription, cursor, source }).row();
         } else if !new && let Some(replay) = session.replays.iter_mut().find(|it| it.cursor.pattern() == text) {
             replay.subscription = subscription;
             row.replay = replay.row();

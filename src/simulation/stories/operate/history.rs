@@ -223,6 +223,45 @@ fn a_replay_that_is_broken_off_leaves_room_for_live_messages_and_goes_on() {
 }
 
 #[test]
+fn a_replay_that_a_restart_ends_is_a_gap_which_its_session_is_told_of_once() {
+    for (shards, qos) in [(1, 1), (4, 2)] {
+        let (mut world, _dir) = recording(0, shards, &[STORE]);
+        world.flood("t", 0..5, 100, qos);
+        world.wait(SECOND);
+        let second_batch = world.now.wall;
+        world.flood("t", 5..500, 100, qos);
+        world.wait(SECOND);
+        let finished = world.subscriber(Connect::new("finished").persistent(), NOTICES, 0);
+        world.subscribe(finished, "$history/1h/t", qos);
+        let reader = world.connect(Connect { receive_maximum: Some(10), ..Connect::new("reader").persistent() });
+        world.subscribe(reader, NOTICES, 0);
+        world[reader].sends_no_acks = true;
+        let asked_at = world.now.wall;
+        world.subscribe(reader, "$history/1h/t", qos);
+        world.wait(SECOND);
+        world.flood("t", 500..501, 100, qos);
+
+        // The first restart passes without the client's return.
+        world.restart(shards, 0.0);
+        let mut told = Vec::new();
+        for _ in 0..2 {
+            world.restart(shards, 0.0);
+            for id in ["reader", "finished"] {
+                let client = world.connect(Connect::new(id).persistent());
+                world.wait(SECOND);
+                let notices = world.received(client).into_iter().filter(|it| it.topic == NOTICES);
+                told.extend(notices.map(|it| (id, serde_json::from_slice::<Value>(&it.payload).unwrap())));
+            }
+        }
+
+        let [("reader", gap)] = &told[..] else { panic!("{told:?}") };
+        let [since, until] = ["since", "until"].map(|key| gap[key].as_u64().unwrap());
+        assert_eq!(gap["event"], "HISTORY_GAP");
+        assert!((second_batch..asked_at).contains(&since) && (asked_at..asked_at + SECOND).contains(&until), "{gap}");
+    }
+}
+
+#[test]
 fn a_replay_goes_back_as_far_as_it_is_asked_and_as_max_age_allows() {
     let (mut world, _dir) = recording(0, 2, &["history.max_age='100s'"]);
     for text in ["old", "middle", "new"] {
