@@ -110,7 +110,7 @@ pub(crate) enum RealmError {
     PastMaxTtl,
     #[error("no realm of that name was made over HTTP, or it has expired")]
     NotFound,
-    #[error("the name belongs to a user, or to a realm that was not made over HTTP; choose another")]
+    #[error("the name belongs to a user, or to a realm that the settings name or that is in use; choose another")]
     Reserved,
     #[error("the realm exists; send its manager_key to renew it, or choose another name")]
     Exists,
