@@ -35,15 +35,7 @@ impl Rules {
 
     /// The same for the settings file at `path`, from which `config` was read.
     pub(crate) fn settings_file_warning(config: &Config, path: &Path) -> Option<String> {
-        let (policies, http) = (|| config.policies().map(|(_, auth)| auth), &config.http);
-        let passwords =
-            policies().flat_map(|auth| &auth.users).flat_map(|user| [&user.password, &user.password_hash]).flatten();
-        let tokens =
-            http.management_tokens.iter().map(|entry| &entry.token).chain(&http.admin_token).chain(&http.read_token);
-        let mut secrets =
-            passwords.chain(tokens).chain(policies().flat_map(|auth| &auth.jwt).flat_map(|jwt| &jwt.secret));
-        let has_headers = policies().flat_map(|auth| &auth.http).any(|service| !service.headers.is_empty());
-        (secrets.next().is_some() || has_headers).then(|| world_readable(path)).flatten()
+        (config.has_secrets() && !config.secrets_are_overrides).then(|| world_readable(path)).flatten()
     }
 }
 

@@ -97,7 +97,17 @@ impl Source {
 
     /// Reads and checks the settings. The files that they name are not opened.
     pub(crate) fn load(&self) -> Result<Config, ConfigError> {
-        self.parse(&self.text()?)
+        let text = self.text()?;
+        let config = self.parse(&text)?;
+        let secrets_are_overrides = !self.overrides.is_empty()
+            && config.has_secrets()
+            && self.without_overrides().parse(&text).is_ok_and(|alone| !alone.has_secrets());
+        Ok(Config { secrets_are_overrides, ..config })
+    }
+
+    fn without_overrides(&self) -> Self {
+        let Self { file, piped, mosquitto, .. } = self;
+        Self { file: file.clone(), piped: piped.clone(), overrides: Vec::new(), mosquitto: mosquitto.clone(), ..*self }
     }
 
     /// The TOML that the file means, once that is known to load.

@@ -148,4 +148,11 @@ fn an_open_broker_and_readable_secrets_are_warned_of() {
     assert_eq!(Rules::settings_file_warning(&config, &path), None);
     config.auth.users.push(user("a"));
     assert!(Rules::settings_file_warning(&config, &path).is_some());
+
+    let token = ["http.admin_token=0123456789abcdef0123456789abcdef".to_string()];
+    for (text, holds_secrets) in [("", false), ("auth.users = [{ username = 'a', password = 'b' }]", true)] {
+        fs::write(&path, text).unwrap();
+        let config = crate::config::Source::new(Some(path.to_path_buf()), [], &token).unwrap().load().unwrap();
+        assert_eq!(Rules::settings_file_warning(&config, &path).is_some(), holds_secrets, "{text}");
+    }
 }

@@ -47,6 +47,8 @@ pub(crate) struct Config {
     pub policy: BTreeMap<String, Auth>,
     /// What the operator should know about how a mosquitto.conf was read.
     pub notes: Vec<String>,
+    /// All its secrets come from flags or variables, and none from the file.
+    pub secrets_are_overrides: bool,
     pub bridge: Vec<Bridge>,
     pub webhook: Vec<Webhook>,
 }
@@ -74,6 +76,19 @@ impl Config {
     /// `[auth]`, which has no name, and then each `[policy.NAME]`.
     pub(crate) fn policies(&self) -> impl Iterator<Item = (Option<&str>, &Auth)> {
         [(None, &self.auth)].into_iter().chain(self.policy.iter().map(|(name, auth)| (Some(&**name), auth)))
+    }
+
+    /// Whether it has a password, a token or a key that lets someone in.
+    pub(crate) fn has_secrets(&self) -> bool {
+        let (policies, http) = (|| self.policies().map(|(_, auth)| auth), &self.http);
+        let passwords =
+            policies().flat_map(|auth| &auth.users).flat_map(|user| [&user.password, &user.password_hash]).flatten();
+        let tokens =
+            http.management_tokens.iter().map(|entry| &entry.token).chain(&http.admin_token).chain(&http.read_token);
+        let mut secrets =
+            passwords.chain(tokens).chain(policies().flat_map(|auth| &auth.jwt).flat_map(|jwt| &jwt.secret));
+        let has_headers = policies().flat_map(|auth| &auth.http).any(|service| !service.headers.is_empty());
+        secrets.next().is_some() || has_headers
     }
 
     /// Whether a certificate can log a client in under this policy.
