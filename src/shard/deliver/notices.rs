@@ -57,7 +57,25 @@ impl Courier<'_> {
         if session.reports.as_mut().is_some_and(|reports| reports.begin_report(self.cx.now.steady, is_blocked)) {
             self.log_drops(id);
             self.send_drop_notices(id);
+            for json in self.sessions[id].reports.as_mut().map(|reports| reports.take_gaps()).unwrap_or_default() {
+                self.send_or_keep_gap(id, json);
+            }
         }
+    }
+
+    /// A client that cannot hear of a gap in its replay now, as before its CONNACK, is told later.
+    pub fn tell_gap(&mut self, id: SessionId, json: String) {
+        if !self.send_or_keep_gap(id, json) {
+            self.recall_notices(id);
+        }
+    }
+
+    fn send_or_keep_gap(&mut self, id: SessionId, json: String) -> bool {
+        let is_sent = self.send_notice(id, &json);
+        if !is_sent {
+            self.sessions[id].reports.get_or_insert_default().keep_gap(json);
+        }
+        is_sent
     }
 
     pub fn log_drops(&mut self, id: SessionId) {

@@ -77,7 +77,7 @@ impl Courier<'_> {
         match step {
             Replayed::Send(message, options) => _ = self.transmit(outlet, id, &mut MessageRef::of(&message), &options),
             Replayed::Skipped => {}
-            Replayed::Notice(json) => _ = self.send_notice(id, &json),
+            Replayed::Notice(json) => self.tell_gap(id, json),
             Replayed::NotYet => {
                 self.queues.recalling.add(id, self.cx.now.steady);
                 return false;

@@ -122,7 +122,7 @@ impl Shard {
             }
             Reply::Notice { client, session, json } => {
                 if let Some(id) = self.sessions.find_durable(client, session) {
-                    self.courier().send_notice(id, &json);
+                    self.courier().tell_gap(id, json);
                 }
             }
             Reply::GroupDropped { group, count, reason } => {

@@ -6,6 +6,7 @@ use crate::message::DropReason;
 use crate::time::{Millis, NEVER};
 
 const INTERVAL: Millis = 1000;
+const MOST_UNTOLD_GAPS: usize = 16;
 
 type ByReason = [u64; DropReason::ALL.len()];
 
@@ -17,6 +18,8 @@ pub(crate) struct DropReport {
     unlogged: ByReason,
     /// Kept until it is connected and subscribed.
     untold: ByReason,
+    /// Notices about gaps in its replays, kept in the same way.
+    untold_gaps: Vec<String>,
     /// Drops are to be reported, no earlier than `next_report`.
     pending: bool,
     next_report: Millis,
@@ -41,7 +44,7 @@ impl DropReport {
 
     /// The client may now be able to hear what it missed.
     pub fn recall(&mut self) {
-        self.pending |= self.untold != ByReason::default();
+        self.pending |= self.untold != ByReason::default() || !self.untold_gaps.is_empty();
     }
 
     /// Says whether a report is due, and if so counts it as made. With `again`, another is to follow.
@@ -68,6 +71,16 @@ impl DropReport {
 
     pub fn untold(&self) -> impl Iterator<Item = (DropReason, u64)> + use<> {
         counted(self.untold)
+    }
+
+    pub fn keep_gap(&mut self, json: String) {
+        if self.untold_gaps.len() < MOST_UNTOLD_GAPS {
+            self.untold_gaps.push(json);
+        }
+    }
+
+    pub fn take_gaps(&mut self) -> Vec<String> {
+        mem::take(&mut self.untold_gaps)
     }
 
     pub fn note_told(&mut self, reason: DropReason) {

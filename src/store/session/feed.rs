@@ -1,5 +1,7 @@
 //! Out of a session's queue to its shard, and what the shard says became of it.
 
+use tracing::warn;
+
 use super::{Session, Source};
 use crate::delivery::{QueueSize, Replayed, feed_window};
 use crate::mesh::Settlement;
@@ -186,15 +188,8 @@ impl Store {
             self.spend(1);
             if let Source::BrokenOff(times) = replay.source {
                 let (client_id, filter) = (&*self.sessions[slot].row.client_id, replay.cursor.pattern());
-                tracing::warn!(
-                    client_id,
-                    filter,
-                    "a replay of the history was broken off; subscribe again for the rest"
-                );
-                self.send_notice(
-                    slot,
-                    gap_notice(times, Some("the broker restarted, or the session moved to another node")),
-                );
+                warn!(client_id, filter, "a replay of the history was broken off; subscribe again for the rest");
+                self.send_notice(slot, gap_notice(times, Some("a restart, or a move to another node")));
                 break true;
             }
             if replay.cursor.recall.is_some() && !self.has_room_for_past(slot) {

@@ -248,7 +248,7 @@ fn a_replay_that_a_restart_ends_is_a_gap_which_its_session_is_told_of_once() {
             world.restart(shards, 0.0);
             for id in ["reader", "finished"] {
                 let client = world.connect(Connect::new(id).persistent());
-                world.wait(SECOND);
+                world.wait(2 * SECOND);
                 let notices = world.received(client).into_iter().filter(|it| it.topic == NOTICES);
                 told.extend(notices.map(|it| (id, serde_json::from_slice::<Value>(&it.payload).unwrap())));
             }
