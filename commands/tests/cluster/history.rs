@@ -100,6 +100,32 @@ fn the_past_is_joined_from_the_nodes_that_recorded_it() {
 
 #[test]
 #[ignore = "long: it waits for a cluster to recover"]
+fn a_session_that_moves_amid_its_replay_is_told_of_the_gap() {
+    let Some(mut cluster) = Cluster::start(SETTINGS) else { return };
+    reconnect(&cluster[0], &Connect::new("plug")).publish_all(padded(0..ROUNDS * EACH));
+    let connect = Connect::new("panel").persistent().with(Property::ReceiveMaximum(1));
+    let mut panel =
+        reconnect(&cluster[0], &connect).subscribed("$SYS/client/notices", 0).subscribed("$history/1h/t", 1);
+    assert_eq!(number_of(&panel.receive_unacknowledged()), 0);
+    drop(panel);
+
+    for index in NODES {
+        cluster.restart(index, Signal::TERM);
+    }
+    cluster.wait_until_at_rest();
+
+    let mut panel = reconnect(&cluster[0], &connect);
+    // What was in flight comes again, and nothing else of the past.
+    let notice = std::iter::repeat_with(|| panel.receive()).find(|it| it.topic != "t").unwrap();
+    let notice: Value = notice.text().parse().unwrap();
+    assert_eq!(
+        (&notice["event"], &notice["reason"]),
+        (&json!("HISTORY_GAP"), &json!("a restart, or a move to another node"))
+    );
+}
+
+#[test]
+#[ignore = "long: it waits for a cluster to recover"]
 fn a_realms_past_outlasts_a_start_without_the_engine_and_goes_with_the_realm() {
     let Some(mut cluster) = Cluster::start(SETTINGS) else { return };
     let key = cluster[0].ctl_json(&["realm", "create", "acme"])["manager_key"].as_str().unwrap().to_owned();
