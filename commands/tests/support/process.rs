@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 /// Only a failing test waits this long.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
@@ -67,7 +67,12 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.id() as i32).unwrap(), signal).unwrap();
+        let pid = Pid::from_raw(self.id() as i32).unwrap();
+        kill_process(pid, signal).unwrap();
+        // Its threads stop one by one, and the last could still answer what the test sends next.
+        if signal == Signal::STOP {
+            waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        }
     }
 
     /// Closes its stdin and waits for it to end.
